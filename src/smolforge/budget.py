@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from smolforge.events import Continued, Event, Replied, Sampled, Settings, ToolStarted, every, since, spent
+from smolforge.events import Answered, Continued, Event, Replied, Sampled, Settings, ToolStarted, every, since, spent
 from smolforge.seams import Log, Stop
 
 
@@ -13,7 +13,12 @@ from smolforge.seams import Log, Stop
 class Budget:
     log: Log
     settings: Settings
-    deadline: float  # on time.monotonic()
+    end: float  # on time.monotonic()
+
+    @property
+    def deadline(self) -> float:
+        """Waiting for the user's answer takes none of the run's time."""
+        return self.end + sum(event.seconds for event in every(self._events(), Answered))
 
     def before_request(self) -> None:
         """Raise Stop unless the model may be asked once more."""
@@ -70,7 +75,7 @@ class Pool:
 
     def share(self, log: Log) -> Budget:
         """The budget for whatever this log spends from now on."""
-        share = _Share(log, self._budget.settings, self._budget.deadline, self, len(log.events))
+        share = _Share(log, self._budget.settings, self._budget.end, self, len(log.events))
         with self.lock:
             self.shares.append(share)
         return share

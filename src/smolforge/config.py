@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from smolforge.events import Notice, Settings, Stack
+from smolforge.extensions import Extensions
 from smolforge.seams import Emit, UsageError
 from smolforge.text import decode
 
@@ -69,9 +70,15 @@ def load(root: Path, project: bytes | None, options: Mapping[str, object], emit:
     for name in _FIELDS:
         variable = f"SMOLFORGE_{name.upper()}"
         if name not in ("stacks", "hide") and (text := os.environ.get(variable)):
-            value = text.split(",") if name in ("allow_host", "allow_test_changes", "include") else text
+            value = (
+                text.split(",") if name in ("allow_host", "allow_test_changes", "include", "read", "write") else text
+            )
             settings = override(settings, {name: value}, variable)
     return override(settings, options, "")
+
+
+def extensions(root: Path, settings: Settings, emit: Emit) -> Extensions:
+    return Extensions(tuple(map(Path, settings.tool)))
 
 
 def override(settings: Settings, values: Mapping[str, object], origin: str) -> Settings:

@@ -1,9 +1,9 @@
 """What the model sees, as a function of the log. Within a conversation each prompt extends the one before."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from smolforge.events import Compacted, Event, Replied, StageStarted, Told, ToolFinished
-from smolforge.seams import Message, ToolMessage, UserMessage
+from smolforge.events import Compacted, Event, Replied, Stage, StageStarted, Told, ToolFinished, round_of
+from smolforge.seams import Message, Prompt, Tool, ToolMessage, UserMessage
 
 
 def opening(events: Sequence[Event]) -> int:
@@ -12,6 +12,14 @@ def opening(events: Sequence[Event]) -> int:
         if isinstance(event := events[index], StageStarted) and event.stage.system is not None:
             return index
     return 0
+
+
+def working_conversation(events: Sequence[Event]) -> Sequence[Event]:
+    """The open conversation from its briefing on, if it is one that the user's next words go into."""
+    index = opening(events)
+    if not (isinstance(opener := events[index], StageStarted) and opener.stage.name in ("work", "draft")):
+        return ()
+    return events[index - len(round_of(events[:index])) :]
 
 
 def conversation(events: Sequence[Event]) -> tuple[str, tuple[Message, ...]]:
@@ -32,3 +40,9 @@ def conversation(events: Sequence[Event]) -> tuple[str, tuple[Message, ...]]:
             case Told(text):
                 messages.append(UserMessage(text))
     return system, tuple(messages)
+
+
+def prompt_for(events: Sequence[Event], stage: Stage, tools: Iterable[Tool], deadline: float) -> Prompt:
+    system, messages = conversation(events)
+    specs = () if stage.slot else tuple(tool.spec for tool in tools)
+    return Prompt(system, messages, specs, stage.max_output, deadline, temperature=stage.temperature, slot=stage.slot)

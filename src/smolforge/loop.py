@@ -7,7 +7,7 @@ from functools import cached_property
 
 from smolforge.budget import Budget
 from smolforge.compaction import Window
-from smolforge.context import conversation
+from smolforge.context import prompt_for
 from smolforge.events import (
     Call,
     Continued,
@@ -26,7 +26,8 @@ from smolforge.events import (
     since,
 )
 from smolforge.prompts import prompt
-from smolforge.seams import Log, MalformedCallError, Model, Prompt, Stop, Tool, ToolError
+from smolforge.seams import Log, MalformedCallError, Model, Stop, Tool, ToolError
+from smolforge.shelf import Shelf
 
 WARN_AT_REPEAT, STUCK_AT_REPEAT = 3, 5
 MAX_CUT_REPLIES = 3
@@ -46,6 +47,10 @@ class Loop:
             self.budget.before_request()
             self._turn(stage)
 
+    def compact(self, stage: Stage) -> bool:
+        request = prompt_for(self.log.events, stage, self._offered(stage).values(), self.budget.deadline)
+        return Window(self.log, self.model, self.budget).compact(request)
+
     @cached_property
     def _window(self) -> Window:
         return Window(self.log, self.model, self.budget)
@@ -59,18 +64,14 @@ class Loop:
             return False
         return bool(stage.slot or last(events, Disputed) or not (replied.reply.calls or replied.reply.cut))
 
+    def _offered(self, stage: Stage) -> dict[str, Tool]:
+        """A resumed run may have lost a tool, such as one of an MCP server."""
+        shelf, offered = Shelf.of(self.tools, stage.more), {n: self.tools[n] for n in stage.tools if n in self.tools}
+        return {**offered, shelf.spec.name: shelf} if shelf.tools else offered
+
     def _turn(self, stage: Stage) -> None:
-        system, messages = conversation(self.log.events)
-        specs = () if stage.slot else tuple(self.tools[name].spec for name in stage.tools)
-        request = Prompt(
-            system,
-            messages,
-            specs,
-            stage.max_output,
-            self.budget.deadline,
-            temperature=stage.temperature,
-            slot=stage.slot,
-        )
+        shelf, offered = Shelf.of(self.tools, stage.more), self._offered(stage)
+        request = prompt_for(self.log.events, stage, offered.values(), self.budget.deadline)
         try:
             reply = self._window.ask(request)
         except TimeoutError:
@@ -80,18 +81,18 @@ class Loop:
             self._refuse_cut_reply(stage)
             return
         for call in reply.calls:
-            self._call(stage, call)
+            self._call(shelf.unwrap(call), {**offered, **shelf.tools})
         if reply.calls:
             self.snapshot()
             self._notice_repeats()
 
-    def _call(self, stage: Stage, call: Call) -> None:
+    def _call(self, call: Call, tools: Mapping[str, Tool]) -> None:
         self.budget.before_call()
         self.log.emit(ToolStarted(call))
         try:
-            if call.name not in stage.tools:
-                raise MalformedCallError(f"There is no tool {call.name!r}. The tools are: {', '.join(stage.tools)}.")
-            self.log.emit(ToolFinished(call, self.tools[call.name](call.arguments), ok=True))
+            if call.name not in tools:
+                raise MalformedCallError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.")
+            self.log.emit(ToolFinished(call, tools[call.name](call.arguments), ok=True))
         except ToolError as error:
             self.log.emit(
                 ToolFinished(call, f"Error: {error}", ok=False, malformed=isinstance(error, MalformedCallError))

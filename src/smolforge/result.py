@@ -2,7 +2,20 @@
 
 from typing import Literal
 
-from smolforge.events import Attempts, FileChange, Finding, Mutants, Record, SandboxReport, Stopped, Usage, Verdict
+from smolforge.events import (
+    Attempts,
+    FileChange,
+    Finding,
+    Memory,
+    Mutants,
+    Plan,
+    Reached,
+    Record,
+    SandboxReport,
+    Stopped,
+    Usage,
+    Verdict,
+)
 
 
 class Check(Record, frozen=True):
@@ -30,6 +43,16 @@ class Dispute(Record, frozen=True):
     diff: str  # what the tests' author changed; empty if the test was upheld
 
 
+class Question(Record, frozen=True):
+    question: str
+    answer: str  # empty: nobody answered, and the model chose
+
+
+class Checkpoint(Record, frozen=True):
+    number: int
+    message: str
+
+
 class Review(Record, frozen=True, kw_only=True):
     run: str
     verdict: Verdict
@@ -55,6 +78,14 @@ class Review(Record, frozen=True, kw_only=True):
     criteria: tuple[Criterion, ...]
     disputes: tuple[Dispute, ...]
     attempts: Attempts = Attempts()
+    questions: tuple[Question, ...] = ()
+    remembered: tuple[Memory, ...] = ()
+    forgotten: tuple[Memory, ...] = ()
+    recalled: tuple[Memory, ...] = ()  # what earlier runs remembered and this one was given unasked
+    checkpoints: tuple[Checkpoint, ...] = ()
+    plan: Plan | None = None
+    awaits_approval: bool = False  # of the plan, which `resume` gives
+    outside: tuple[Reached, ...] = ()
 
     @property
     def exit_code(self) -> int:

@@ -7,7 +7,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from smolforge.events import (
+    Answered,
+    Asked,
     Attempts,
+    Briefed,
+    Checkpointed,
     CheckRun,
     ChecksChosen,
     Chosen,
@@ -16,23 +20,32 @@ from smolforge.events import (
     Disputed,
     Event,
     FileChange,
+    Forgotten,
     Judgement,
     ModelOpened,
+    PlanChanged,
+    PlanProposed,
+    Reached,
+    Remembered,
     Replied,
     RunEnded,
     SandboxReport,
     Snapshot,
     StageStarted,
     TestsLocked,
+    base_of,
     every,
     last,
+    locked_of,
+    planning_of,
     request_of,
     since,
     spent,
     start_of,
     tree_of,
+    work_of,
 )
-from smolforge.result import Check, Criterion, Dispute, Review
+from smolforge.result import Check, Checkpoint, Criterion, Dispute, Question, Review
 from smolforge.text import shorten
 from smolforge.workspace import Workspace
 
@@ -41,10 +54,12 @@ _ASSUMPTION = re.compile(r"(?im)^[-* ]*\**assumption\**:\**[ \t]*(.+)\n?")
 
 def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
     start, ended = start_of(events), ending(events)
-    judgement, locked = ended.judgement, last(events, TestsLocked)
-    files = workspace.changes(start.base, ended.tree)
-    standing = _standing(events)
-    words = _last_words(standing, ended.tree)
+    judgement, locked, base = ended.judgement, locked_of(events), base_of(events)
+    files = workspace.changes(base, ended.tree)
+    standing = standing_of(events)
+    said = _closing_words(standing, ended.tree)
+    words = said[-1]
+    planned = last(events, PlanChanged)
     model = opened.name if (opened := last(events, ModelOpened)) else None
     chosen = last(events, ChecksChosen)
     seconds = sum(event.seconds for event in every(events, RunEnded))
@@ -55,9 +70,9 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
         stopped=ended.stopped,
         stop_reason=ended.reason,
         summary=_ASSUMPTION.sub("", words).strip() or _describe(files),
-        assumptions=tuple(line.strip() for line in _ASSUMPTION.findall(words)),
+        assumptions=tuple(dict.fromkeys(line.strip() for line in _ASSUMPTION.findall("\n".join(said)))),
         files=files,
-        diff=workspace.diff(start.base, ended.tree).decode("utf-8", "replace"),
+        diff=workspace.diff(base, ended.tree).decode("utf-8", "replace"),
         checks=tuple(map(_check, judgement.checks)),
         findings=judgement.findings,
         mutants=judgement.mutants,
@@ -70,9 +85,19 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
         environment=ended.environment,
         excused=judgement.excused,
         left_out=start.left_out,
-        criteria=tuple(_criterion(event, judgement, _author(model, locked)) for event in every(events, CriterionSet)),
-        disputes=tuple(_disputes(standing, workspace)),
+        criteria=tuple(
+            _criterion(event, judgement, _author(model, locked)) for event in every(work_of(events), CriterionSet)
+        ),
+        disputes=tuple(_disputes(work_of(standing), workspace)),
         attempts=_attempts(standing, ended.tree),
+        questions=tuple(_questions(events)),
+        remembered=tuple({e.memory.id: e.memory for e in every(events, Remembered)}.values()),
+        forgotten=tuple(event.memory for event in every(events, Forgotten)),
+        recalled=tuple(dict.fromkeys(memory for event in every(events, Briefed) for memory in event.memories)),
+        checkpoints=tuple(Checkpoint(n, e.message) for n, e in enumerate(every(standing, Checkpointed), 1)),
+        plan=planned.plan if planned else None,
+        awaits_approval=isinstance(planning_of(events), PlanProposed),
+        outside=tuple(dict.fromkeys(every(events, Reached))),
     )
 
 
@@ -99,7 +124,7 @@ def commit_message(review: Review) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "", f"{subject[:1].upper()}{subject[1:]}\n\n{body}\n")
 
 
-def _standing(events: Sequence[Event]) -> Sequence[Event]:
+def standing_of(events: Sequence[Event]) -> Sequence[Event]:
     """Without the attempt that was kept only until the others were taken up again."""
     forks = [n for n, event in enumerate(events) if isinstance(event, StageStarted) and event.stage.name == "attempts"]
     return [*events[: forks[0]], *events[forks[-1] :]] if forks else events
@@ -112,18 +137,31 @@ def _attempts(events: Sequence[Event], tree: str) -> Attempts:
     return msgspec.structs.replace(kept, tried=sum(choice.attempts.tried for choice in choices) or 1)
 
 
-def _last_words(events: Sequence[Event], tree: str) -> str:
-    """The model's closing summary of this state of the work. A stage that is one reply has none."""
+def _questions(events: Sequence[Event]) -> Iterator[Question]:
+    asked = None
+    for event in events:
+        if isinstance(event, Asked):
+            asked = event
+        elif isinstance(event, Answered) and asked:
+            yield Question(asked.question, event.text)
+
+
+def _closing_words(events: Sequence[Event], tree: str) -> list[str]:
+    """What the model said of this change each time that it stopped, and last its summary of this state of it."""
+    said: list[str] = []
     words, is_summary, current = "", False, start_of(events).base
     for event in events:
         match event:
             case StageStarted(stage):
-                is_summary = stage.slot is None and stage.name not in ("stack", "tests")
+                is_summary = stage.name == "answer" or (stage.slot is None and stage.name not in ("stack", "tests"))
+            case Continued(afresh=True):
+                said, words = [], ""
             case Snapshot():
                 current = event.tree
-            case Replied(reply) if is_summary and current == tree and not (reply.calls or reply.cut):
-                words = reply.text
-    return words
+            case Replied(reply) if is_summary and not (reply.calls or reply.cut):
+                said.append(reply.text)
+                words = reply.text if current == tree else words
+    return [*said, words]
 
 
 def _describe(files: Sequence[FileChange]) -> str:

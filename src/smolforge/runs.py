@@ -28,6 +28,8 @@ from smolforge.seams import Emit, StoreError, UsageError
 from smolforge.store import RunLog, Store
 from smolforge.workspace import Workspace
 
+Folder = str | os.PathLike[str]
+
 _LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -44,6 +46,7 @@ class RunSummary(Record, frozen=True):
 class OpenRun:
     log: RunLog
     workspace: Workspace
+    store: Store
 
 
 def folder(run: str) -> Path:
@@ -102,6 +105,24 @@ def applied_trees(events: Sequence[Event]) -> list[str]:
     return trees
 
 
+def kept(run: OpenRun) -> Sequence[Event]:
+    """The events of a run that can still be acted on."""
+    if last(run.log.events, Discarded):
+        raise UsageError(f"Run {run.log.run} was discarded. `smolforge diff {run.log.run}` still prints its patch.")
+    return run.log.events
+
+
+def project(folder: Folder) -> Path:
+    try:
+        return Path(os.path.realpath(os.path.expanduser(folder)))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot use the folder {os.fspath(folder)!r}: {error}. Name another with -C.") from None
+
+
+def ignore(event: Event) -> None:
+    pass
+
+
 @contextmanager
 def opened(run: str, show: Emit, *, hold: bool = True) -> Iterator[OpenRun]:
     with ExitStack() as stack:
@@ -109,7 +130,7 @@ def opened(run: str, show: Emit, *, hold: bool = True) -> Iterator[OpenRun]:
             stack.enter_context(held(run))
         store = stack.enter_context(closing(Store(config.home())))
         workspace = stack.enter_context(closing(Workspace.open(folder(run))))
-        yield OpenRun(RunLog(store, run, show), workspace)
+        yield OpenRun(RunLog(store, run, show), workspace, store)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from smolforge import edit, syntax
 from smolforge.budget import Budget
 from smolforge.compaction import Window
-from smolforge.context import conversation
+from smolforge.context import prompt_for
 from smolforge.events import Attempts, Chosen, Reply, Sampled, Stage, StageStarted, every, last, since
 from smolforge.models import batch
 from smolforge.seams import Log, Model, Prompt, ProviderError, Stop, ToolError
@@ -59,10 +59,7 @@ class Sampler:
         """Those that an interrupted run had already paid for come first."""
         drawn = [event.replies for event in every(since(self.log.events, StageStarted), Sampled)]
         yield from drawn
-        system, messages = conversation(self.log.events)
-        request = Prompt(
-            system, messages, (), stage.max_output, self.budget.deadline, temperature=stage.temperature, slot=stage.slot
-        )
+        request = prompt_for(self.log.events, stage, (), self.budget.deadline)
         while len(drawn) <= MORE_BATCHES and (left := stage.samples - sum(map(len, drawn))) > 0:
             try:
                 size = BATCH if drawn or self._earlier(stage) else FIRST_BATCH

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from smolforge.events import Event, Reply, SandboxReport, Slot, Stopped
+from smolforge.events import Asked, Event, Reply, SandboxReport, Slot, Stopped
 
 Emit = Callable[[Event], None]
+Ask = Callable[[Asked], str]  # the user's answer; empty if the choice is left to the model
 
 
 class SmolforgeError(Exception):

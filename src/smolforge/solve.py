@@ -2,27 +2,30 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import assert_never
 
-from msgspec.structs import replace
+import msgspec
 
 from smolforge.attempts import Team
+from smolforge.briefing import brief
 from smolforge.budget import Budget
 from smolforge.edit import rewrite
 from smolforge.events import (
     BaselineChecked,
-    ChecksChosen,
-    Chosen,
     Continued,
     CriterionSet,
     Disputed,
+    Equipped,
     Judgement,
     ModelOpened,
     Notice,
+    PlanAsked,
+    PlanProposed,
     Progress,
     RunEnded,
-    Snapshot,
     Stage,
     StageEnded,
     StageStarted,
@@ -31,16 +34,19 @@ from smolforge.events import (
     Verified,
     every,
     last,
+    planning_of,
     since,
     tree_of,
+    work_of,
 )
 from smolforge.loop import Loop, close_open_calls
-from smolforge.seams import ContextOverflowError, Log, Model, ProviderError, Stop
+from smolforge.planner import Planner
+from smolforge.referee import Referee
+from smolforge.seams import ContextOverflowError, Log, Model, ProviderError, Stop, Tool
+from smolforge.services import Services
 from smolforge.stacks import scaffold
-from smolforge.strategies import STRATEGIES, Finish, Lock, Put, Verify, View
-from smolforge.tools import toolbox
-from smolforge.verifier import Trial, judge
-from smolforge.verifier.agreement import weighed
+from smolforge.strategies import Finish, Lock, Put, Verify, View, is_question, next_step
+from smolforge.tools import Bench, toolbox
 from smolforge.workshop import Workshop
 
 
@@ -49,13 +55,17 @@ class Solver:
     log: Log
     workshop: Workshop
     open_model: Callable[[], Model]
+    services: Services
     team: Team | None = None  # None: this is one of the attempts
     budget: Budget | None = None  # set: it is shared with the other attempts
-    began: float = field(default_factory=time.monotonic)
+    model: Model | None = None  # once it is open
+    _began: float = field(default_factory=time.monotonic)
     _loop: Loop | None = None
+    _cleanup: ExitStack = field(default_factory=ExitStack)
 
     def solve(self) -> None:
         """Go on from wherever the log stands. After an error of the machine's, that is where it can go on from."""
+        self._began, self._loop = time.monotonic(), None
         try:
             try:
                 close_open_calls(self.log)
@@ -69,58 +79,88 @@ class Solver:
                 finish = Finish("provider", str(error))
             self._end(finish)
         except KeyboardInterrupt:
-            self._end(Finish("cancelled", "Interrupted."))
+            self.cancel()
             raise
+
+    def cancel(self) -> None:
+        if last(since(self.log.events, Continued), RunEnded) is None:
+            self._end(Finish("cancelled", "Interrupted."))
 
     def verify(self) -> None:
         """Judge the work as it is, with no model."""
-        self._baseline()
-        ended = last(self.log.events, RunEnded)
+        self._began, ended = time.monotonic(), last(self.log.events, RunEnded)
+        if self._view.mode == "task":
+            self.referee.baseline()
         is_unfinished = ended is not None and ended.stopped in ("budget", "gave_up")
         self._end(Finish(ended.stopped, ended.reason) if ended and is_unfinished else Finish())
+
+    def compact(self) -> bool:
+        """Start the working conversation anew from a summary, if there is one to summarise."""
+        self._loop = None
+        started = last(self.log.events, StageStarted)
+        return bool(started and not started.stage.slot and self._open_loop().compact(started.stage))
 
     def settle(self) -> None:
         """Close the books of attempts that were cut off. This comes before the user's next word."""
         if self.team:
-            self.team.settle(self._trial())
+            self.team.settle(self.referee.trial())
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def referee(self) -> Referee:
+        return Referee(self.log, self.workshop)
 
     @property
     def _view(self) -> View:
-        return View(self.log.events, self.workshop.workspace.files)
+        return self.referee.view
+
+    @cached_property
+    def _toolbox(self) -> tuple[dict[str, Tool], Equipped]:
+        return toolbox(
+            Bench(self.workshop, self.log, self.services, lambda: self._open_loop().budget.deadline, self._cleanup)
+        )
 
     def _prepare(self) -> None:
         view, workspace = self._view, self.workshop.workspace
-        # A check of the user's own presumes a layout of their own.
-        wants_scaffold = view.is_new and (view.settings.stack or not view.settings.check)
-        if wants_scaffold and view.stack and last(view.events, BaselineChecked) is None:
-            files = scaffold(view.stack, view.project_name)
-            missing = {path: text.encode() for path, text in files.items() if path not in view.files.paths}
-            self._restore(workspace.derive(view.base, missing))
-        self._baseline()
+        if is_question(view):
+            return
+        # In a chat, the checks wait until there is a change to judge, unless the strategy goes by their failures.
+        if view.mode == "task" or view.settings.strategy != "free":
+            # A check of the user's own presumes a layout of their own.
+            wants_scaffold = view.is_new and (view.settings.stack or not view.settings.check)
+            if wants_scaffold and view.stack and last(work_of(view.events), BaselineChecked) is None:
+                files = scaffold(view.stack, view.project_name)
+                missing = {path: text.encode() for path, text in files.items() if path not in view.files.paths}
+                self.referee.restore(workspace.derive(tree_of(view.events), missing))
+                self.log.emit(BaselineChecked(()))
+            self.referee.baseline()
         self.workshop.equip(view.stack, tree_of(view.events))
-
-    def _baseline(self) -> None:
-        view = self._view
-        if last(view.events, BaselineChecked) is None:
-            self.log.emit(BaselineChecked(() if view.is_new else self._trial().check(view.base)))
 
     def _work(self) -> Finish:
         if self.team and self.team.is_due():
             return self._attempt(self.team)
+        if (equipped := self._toolbox[1]) != last(self.log.events, Equipped):
+            self.log.emit(equipped)
         while True:
             view = self._view
             if view.stage and last(since(view.events, StageStarted), StageEnded) is None:
                 self._run(view.stage)
                 continue
-            match step := STRATEGIES[view.settings.strategy or "free"](view):
-                case Stage() if self.team and self.team.takes(view, step):
+            is_planned = planning_of(view.events) is not None
+            brief(view, self.log, self.services)
+            match step := Planner(self.referee, self.services.store).next() if is_planned else next_step(self._view):
+                case None:  # the plan has moved on
+                    pass
+                case Stage() if self.team and not is_planned and self.team.takes(view, step):
                     return self._attempt(self.team)
                 case Stage():
                     if step.start_from:
-                        self._restore(step.start_from)
+                        self.referee.restore(step.start_from)
                     self.log.emit(StageStarted(step))
                 case Verify():
-                    self._verify()
+                    self.referee.verify()
                     if not view.stage or not view.stage.slot:  # the model may have edited a manifest
                         self.workshop.equip(view.stack, tree_of(view.events))
                 case Lock():
@@ -135,21 +175,23 @@ class Solver:
                     assert_never(step)
 
     def _open_loop(self) -> Loop:
+        if self.model is None:
+            self.model = self.open_model()
+            self.log.emit(ModelOpened(self.model.name))
         if self._loop is None:
-            model, settings = self.open_model(), self._view.settings
-            self.log.emit(ModelOpened(model.name))
             # The clock starts here, so that a download is not charged to the run.
+            settings, tools = self._view.settings, self._toolbox[0]
             budget = self.budget or Budget(self.log, settings, time.monotonic() + settings.max_seconds)
-            tools = toolbox(self.workshop, self.log, budget.deadline)
-            self._loop = Loop(self.log, model, tools, self._snapshot, budget)
+            self._loop = Loop(self.log, self.model, tools, self.referee.snapshot, budget)
         return self._loop
 
     def _attempt(self, team: Team) -> Finish:
         def solve(log: Log, workshop: Workshop, model: Model, budget: Budget) -> None:
-            Solver(log, workshop, lambda: model, budget=budget).solve()
+            with closing(Solver(log, workshop, lambda: model, replace(self.services, ask=None), budget=budget)) as one:
+                one.solve()
 
         loop = self._open_loop()
-        finish = team.run(loop.model, loop.budget, solve, self._trial())
+        finish = team.run(loop.model, loop.budget, solve, self.referee.trial())
         self.workshop.equip(self._view.stack, tree_of(self.log.events))  # the review names its dependencies
         return finish
 
@@ -158,17 +200,17 @@ class Solver:
         if stage.samples:
             from smolforge.sampling import Sampler
 
-            self._restore(Sampler(self.log, loop.model, loop.budget, self._trial()).run(stage))
+            self.referee.restore(Sampler(self.log, loop.model, loop.budget, self.referee.trial()).run(stage))
         else:
             loop.run(stage)
-        self._snapshot()
+        self.referee.snapshot()
         self.log.emit(StageEnded())
 
     def _put(self, put: Put) -> None:
         workspace, tree = self.workshop.workspace, put.start_from or tree_of(self.log.events)
         before = workspace.files(tree)
         self.log.emit(Progress(put.title))
-        self._restore(
+        self.referee.restore(
             workspace.derive(tree, {path: rewrite(before.read(path), text) for path, text in put.files.items()})
         )
 
@@ -190,61 +232,39 @@ class Solver:
         reference = workspace.derive(view.base, {path: view.files.read(path) for path in kept})
         self.log.emit(TestsLocked(reference, tuple(path for path in kept if view.role(path) == "test"), not code))
 
-    def _verify(self) -> None:
-        """Judge the work as it is. The same files are not judged twice by the same tests and options."""
-        view, tree = self._view, tree_of(self.log.events)
-        verified = self._known(tree)
-        if verified is None:
-            judgement = judge(self._trial(), tree, view.baseline.checks)
-            if view.feedback and judgement.verdict == "passed" and tree == tree_of(view.before(view.round)):
-                judgement = replace(judgement, verdict="unverified", reason="Nothing changed since the feedback.")
-            if view.settings.strategy == "guided":
-                judgement = weighed(judgement, tree, every(view.round, Chosen))
-            verified = Verified(tree, judgement)
-        self.log.emit(verified)
-
-    def _known(self, tree: str) -> Verified | None:
-        verdicts = every(since(self.log.events, TestsLocked, ChecksChosen, Continued), Verified)
-        return next((verified for verified in reversed(verdicts) if verified.tree == tree), None)
-
     def _end(self, finish: Finish) -> None:
         close_open_calls(self.log)
-        self._snapshot()
-        view, tree = self._view, tree_of(self.log.events)
+        self.referee.snapshot()
+        view = self._view
         had_passed = any(verified.judgement.verdict == "passed" for verified in view.verdicts)
         if had_passed and view.stages("strengthen") and finish.stopped not in ("done", "cancelled"):
             self.log.emit(Notice(f"The optional round of stronger tests ended early. {finish.reason}"))
             finish = Finish()
-        is_paused = finish.stopped in ("provider", "cancelled")
-        if not (is_paused or self._known(tree)):
-            self._verify()
-        final = self._known(tree) or Verified(tree, Judgement("unverified", "The run stopped before it was verified."))
-        if not is_paused:
-            # A guided try that came no closer is noise, whereas a capable model's last state is its considered one.
-            best = self._view.best
-            has_regressed = best.judgement.verdict == "passed" != final.judgement.verdict
-            if best.tree != tree and (has_regressed or view.settings.strategy == "guided"):
-                self._restore(best.tree)
-                final = best
+        final = self._final(view, is_paused=finish.stopped in ("provider", "cancelled"))
         report, environment = self.workshop.report(), self.workshop.environment.description
         report = self.team.with_hosts(report) if self.team else report
-        seconds = time.monotonic() - self.began
+        seconds = time.monotonic() - self._began
         self.log.emit(
             RunEnded(finish.stopped, finish.reason, final.tree, final.judgement, report, seconds, environment)
         )
 
-    def _trial(self) -> Trial:
-        view = self._view
-        reference = view.locked.reference if view.locked else view.base
-        return Trial(
-            self.workshop, self.log.emit, view.settings, view.stack, view.commands, view.request, view.base, reference
-        )
-
-    def _restore(self, tree: str) -> None:
-        self.workshop.workspace.restore(tree)
-        self._snapshot()
-
-    def _snapshot(self) -> None:
-        tree = self.workshop.workspace.snapshot()
-        if tree != tree_of(self.log.events):
-            self.log.emit(Snapshot(tree))
+    def _final(self, view: View, *, is_paused: bool) -> Verified:
+        """The work that is handed back, with its verdict."""
+        tree, planning = tree_of(view.events), planning_of(view.events)
+        if view.mode != "task" and tree == view.base:
+            return Verified(tree, Judgement("unverified", "Nothing changed."))
+        if is_paused or isinstance(planning, PlanAsked | PlanProposed):
+            why = "The run stopped before it was verified." if is_paused else "No plan has been approved yet."
+            return self.referee.known(tree) or Verified(tree, Judgement("unverified", why))
+        if (final := self.referee.known(tree)) is None or final not in view.verdicts:
+            final = self.referee.verify()
+        best = self._view.best
+        # A guided try that came no closer is noise, whereas a capable model's last state is its considered one.
+        has_regressed = best.judgement.verdict == "passed" != final.judgement.verdict
+        if best.tree != tree and (has_regressed or view.settings.strategy == "guided"):
+            self.referee.restore(best.tree)
+            final = best
+        if planning and final.judgement.verdict == "passed":
+            reason = f"The plan is not finished. So far: {final.judgement.reason}"
+            return Verified(final.tree, msgspec.structs.replace(final.judgement, verdict="unverified", reason=reason))
+        return final

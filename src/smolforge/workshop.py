@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from smolforge.environments import Environment, Environments, InstallError
-from smolforge.events import Notice, RunStarted, SandboxReport, Settings, Stack
+from smolforge.events import Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
 from smolforge.sandboxes import hiding
-from smolforge.seams import Emit, Limits, OpenSandbox, Sandbox, SandboxSpec
+from smolforge.seams import Emit, Files, Limits, OpenSandbox, Sandbox, SandboxSpec
 from smolforge.workspace import Workspace
 
 
@@ -18,7 +18,7 @@ class Workshop:
         self,
         workspace: Workspace,
         open_sandbox: OpenSandbox,
-        start: RunStarted,
+        start: RunStarted | Rebased,
         settings: Settings,
         home: Path,
         emit: Emit,
@@ -47,6 +47,10 @@ class Workshop:
     def shell(self) -> Sandbox:
         """The model's sandbox, on the copy. It stays open, so that a server outlives the command that started it."""
         return self._shell
+
+    def visible(self, tree: str) -> Files:
+        """The files of a snapshot that the model may see. Whatever goes into a prompt comes from these."""
+        return self.workspace.files(tree)
 
     def equip(self, stack: Stack | None, tree: str) -> None:
         """Give the model's sandbox the dependencies that this snapshot declares."""

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from smolforge.cli import evaluate, history, options, work
+from smolforge.cli import archive, chat, checkpoints, evaluate, explain, history, memory, options, plan, work
 from smolforge.cli.decide import print_json
 from smolforge.cli.terminal import err, out
 from smolforge.seams import ConflictError, SmolforgeError
@@ -17,7 +17,7 @@ from smolforge.version import __version__
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, "--version", prog_name="smolforge")
 def smolforge() -> None:
-    """A small coding agent whose "done" can be trusted.
+    """A small coding agent whose "done" can be trusted. With no command, it starts a chat.
 
     \b
     Exit status: 0 passed, 1 failed, 2 bad usage or no sandbox, 3 suspect or unverified,
@@ -44,10 +44,21 @@ def doctor(dir: str | None, as_json: bool, **given: Any) -> int:
     return 0 if all(item.ok for item in found) else 2
 
 
-for command in (work.run, work.revise, work.resume, work.verify, evaluate.evaluate):
+for command in (
+    *(work.run, chat.chat, explain.explain, work.revise, work.resume, work.verify, evaluate.evaluate),
+    *(history.list_runs, history.show, history.diff, history.apply, history.undo, history.discard),
+    *(archive.search, archive.replay, archive.export, archive.gc),
+    *(checkpoints.checkpoints, checkpoints.rewind, plan.plan, memory.memory),
+):
     smolforge.add_command(command)
-for command in (history.list_runs, history.show, history.diff, history.apply, history.undo, history.discard):
-    smolforge.add_command(command)
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    """With no command, smolforge is a chat. Without a terminal to chat on, it says how it is used."""
+    if not arguments:
+        return ["chat"] if sys.stdin.isatty() else []
+    is_option = arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")
+    return ["chat", *arguments] if is_option else arguments
 
 
 def main() -> NoReturn:
@@ -58,7 +69,7 @@ def main() -> NoReturn:
         if signal.getsignal(signum) == signal.SIG_DFL:
             signal.signal(signum, signal.default_int_handler)
     try:
-        status = smolforge.main(prog_name="smolforge", standalone_mode=False)
+        status = smolforge.main(_with_command(sys.argv[1:]), prog_name="smolforge", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         status = 2

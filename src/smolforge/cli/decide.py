@@ -13,7 +13,8 @@ import smolforge
 from smolforge.cli.progress import LiveView
 from smolforge.cli.report import show_review
 from smolforge.cli.terminal import Terminal, err, out
-from smolforge.seams import Emit
+from smolforge.events import Asked
+from smolforge.seams import Ask, Emit
 
 _ABOUT_TESTS = ("test_weakened", "test_removed", "test_skipped", "test_not_run", "original_test_fails")
 
@@ -30,13 +31,30 @@ def carry_out(work: Work, *, as_json: bool = False, apply: bool = False, run: st
     notes = err() if as_json else out()
     if result.stopped in ("provider", "cancelled"):
         notes.line(f"Go on with: smolforge resume {result.run}")
+    elif result.awaits_approval and not as_json and _is_attended():
+        return _approve(result, apply)
+    elif result.awaits_approval:
+        _say_waiting(notes, result)
     elif apply and result.verdict == "passed":
         apply_result(notes, result, commit=False)
-    elif result.files and not (as_json or apply) and sys.stdin.isatty() and sys.stdout.isatty():
+    elif result.files and not (as_json or apply) and _is_attended():
         return _ask(result)
     elif result.files:
         _say_kept(notes, result)
     return result.exit_code
+
+
+def asker(is_wanted: bool) -> Ask | None:
+    """Reads the answer to a question that the live view has just shown."""
+    if is_wanted and not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise smolforge.UsageError("--ask needs a terminal to ask on. Without it the model chooses, and says what.")
+
+    def ask(asked: Asked) -> str:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        err().write("Your answer (Enter leaves it to the model): ")
+        return sys.stdin.readline()
+
+    return ask if is_wanted else None
 
 
 def apply_result(terminal: Terminal, result: "smolforge.Result", *, commit: bool) -> tuple[str, ...]:
@@ -76,11 +94,32 @@ def _watch(work: Work, run: str) -> "smolforge.Result":
     return result
 
 
+def _is_attended() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _approve(result: "smolforge.Result", apply: bool) -> int:
+    answer, feedback = _choose(out(), "[g]o ahead, [r]equest changes, [k]eep for later")
+    if answer == "g":
+        return carry_out(lambda view: result.resume(on_event=view), apply=apply, run=result.run)
+    if answer == "r":
+        return carry_out(lambda view: result.revise(feedback, on_event=view), apply=apply, run=result.run)
+    _say_waiting(out(), result)
+    return result.exit_code
+
+
+def _say_waiting(terminal: Terminal, result: "smolforge.Result") -> None:
+    assert result.plan
+    terminal.line(f"To change the plan: smolforge plan edit {result.plan.name}")
+    terminal.line(f"To approve it and carry it out: smolforge resume {result.run}")
+
+
 def _ask(result: "smolforge.Result") -> int:
     terminal = out()
     tests = sorted({finding.path for finding in result.findings if finding.kind in _ABOUT_TESTS})
     globs = ["/" + re.sub(r"([*?\[\]\\ ])", r"\\\1", path) for path in tests]
-    while (choice := _choose(terminal, bool(tests)))[0] in ("a", "c"):
+    offer = f"[a]pply, [c]ommit, [r]equest changes, {'allow the [t]est changes, ' * bool(tests)}[d]iscard, [k]eep"
+    while (choice := _choose(terminal, offer))[0] in ("a", "c"):
         try:
             apply_result(terminal, result, commit=choice[0] == "c")
             return result.exit_code
@@ -99,9 +138,8 @@ def _ask(result: "smolforge.Result") -> int:
     return result.exit_code
 
 
-def _choose(terminal: Terminal, has_test_changes: bool) -> tuple[str, str]:
+def _choose(terminal: Terminal, offer: str) -> tuple[str, str]:
     """A letter, and the user's words if it asks for changes."""
-    offer = f"[a]pply, [c]ommit, [r]equest changes, {'allow the [t]est changes, ' * has_test_changes}[d]iscard, [k]eep"
     # Keys pressed while waiting are no answer to a question that had not been asked.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     terminal.line()
@@ -109,7 +147,7 @@ def _choose(terminal: Terminal, has_test_changes: bool) -> tuple[str, str]:
         letter = ""
         while letter not in re.findall(r"\[(\w)\]", offer):
             answer = click.prompt(offer, "k", show_default=False).strip().lower()
-            letter = answer[:1] if len(answer) == 1 or answer in ("apply", "commit", "discard", "keep") else ""
+            letter = answer[:1] if len(answer) == 1 or answer in ("apply", "commit", "discard", "keep", "go") else ""
         return letter, click.prompt("What should change") if letter == "r" else ""
     except click.Abort:
         terminal.line()

@@ -57,6 +57,19 @@ method = _group(
         "Write and lock acceptance tests before the code. Default: for a new project.",
     ),
 )
+scope = _group(
+    ("--read", "GLOB", "The only files that the model can see, beside those of --write."),
+    ("--write", "GLOB", "The only files that the model can change."),
+    ("--no-shell", "", "The model runs no commands. The checks still run."),
+    ("--minimal", "", "One shell tool and no system prompt."),
+)
+extras = _group(
+    ("--outline-tokens", "N", "The size of the project's outline in the first prompt; 0 for none."),
+    ("--writer-model", "KIND:NAME", "A cheaper model that the main one can hand the writing of files to."),
+    ("--writer-base-url", "URL", "Its endpoint."),
+    ("--web-search", "SERVICE", "brave, tavily, or the address of a SearXNG server."),
+    ("--tool", "FILE", "A Python file of your own tools, which run on the host."),
+)
 checks = _group(
     ("--check", "CMD", "What decides success. Default: detected from the project."),
     ("--no-check", "", "Run no check; the verdict is then unverified."),
@@ -71,7 +84,7 @@ verdict = _group(
 )
 sandbox = _group(
     ("--sandbox", "auto|bwrap|none", "none runs commands unconfined; auto never picks it."),
-    ("--allow-host", "HOST", "A further host that installs may reach."),
+    ("--allow-host", "HOST", "A further host that installs and the fetch tool may reach."),
     ("--command-timeout", "SECONDS", "For each command and check."),
     ("--memory-mb", "N", "For all processes in a sandbox."),
     ("--disk-mb", "N", "What a sandbox may write."),

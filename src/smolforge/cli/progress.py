@@ -5,9 +5,11 @@ import json
 from smolforge.cli.report import tally
 from smolforge.cli.terminal import VERDICT_STYLES, Terminal, one_line
 from smolforge.events import (
+    Asked,
     AttemptEnded,
     BaselineChecked,
     Call,
+    Checkpointed,
     CheckRun,
     Chosen,
     Disputed,
@@ -15,9 +17,12 @@ from smolforge.events import (
     ModelOpened,
     Notice,
     Progress,
+    Rebased,
     Retried,
     RunStarted,
     StageStarted,
+    StepEnded,
+    StepStarted,
     TestsLocked,
     TextStreamed,
     ToolFinished,
@@ -59,13 +64,27 @@ class LiveView:
                 self._has_worked = True
                 self._say(f"● {stage.title}", "bold")
                 self._progress(Progress("Waiting for the model"))
-            case ToolStarted(call):
+            case ToolStarted(call) if call.name != "ask":
                 self._call = call
                 self._say(f"  {one_line(_describe(call), self._terminal.width - 3)}", "cyan")
             case ToolFinished(call, output, ok) if call == self._call:  # a result alone would say nothing
                 if not ok or call.name in ("sh", "install"):
                     shown = output.rstrip().rpartition("\n")[2] if ok else output
                     self._say(f"    {one_line(shown, self._terminal.width - 5)}", "dim" if ok else "yellow")
+            case Asked(question, options):
+                self._say(f"? {question}", "bold", "yellow")
+                for number, option in enumerate(options, 1):
+                    self._say(f"  {number}. {one_line(option, 200)}")
+            case StepStarted(step):
+                self._say(f"Step {step.id}: {one_line(step.title, 200)}", "bold", "cyan")
+            case StepEnded(step, check):
+                self._say(f"  Step {step.id} is done" + (f": {check.command} passes" if check else ""), "green")
+            case Checkpointed(message=message):
+                self._say(f"  Checkpoint: {one_line(message.splitlines()[0], 100)}", "dim")
+            case Rebased(edited=edited, conflicts=conflicts) if edited:
+                self._say(f"  Your edits reached the copy: {one_line(', '.join(edited), 200)}", "dim")
+                if conflicts:
+                    self._say(f"! Your lines replaced the model's in {', '.join(conflicts)}", "yellow")
             case TestsLocked(paths=paths) if paths:
                 self._say(f"  Locked {', '.join(paths)}", "dim")
             case Disputed(test=test, reason=reason):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from smolforge.cli.terminal import VERDICT_STYLES, Terminal, one_line, uncoloured
-from smolforge.events import Attempts, Usage
+from smolforge.events import Attempts, Plan, Usage
 from smolforge.result import Check, Review
 
 MAX_DIFF_LINES = 400
@@ -14,10 +14,15 @@ Line = tuple[str, ...]  # the text, then its styles
 
 def show_review(terminal: Terminal, review: Review, *, full: bool = False, diff: bool = True) -> None:
     """The verdict comes first, and again last if the diff has pushed it off the screen."""
+    if review.awaits_approval and review.plan:
+        lines = [*plan_lines(review.plan), *_choices(review), ("",), (_usage(review.usage, review.model), "dim")]
+        terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
+        return
     lines = [*_verdict(review), *_summary(review)]
     if diff:
         lines += _diff(review, full)
-    lines += [*_checks(review), *_findings(review), *_criteria(review), *_attempts(review), *_conditions(review, full)]
+    lines += [*_checks(review), *_findings(review), *_criteria(review), *_attempts(review)]
+    lines += [*_progress(review), *_memory(review), *_conditions(review, full)]
     if len(lines) > 24:
         lines += [("",), *_verdict(review)]
     terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
@@ -29,6 +34,21 @@ def diff_lines(diff: str) -> Iterator[Line]:
         line = line.removesuffix("\r")
         in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
         yield line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "") if in_hunk else "bold"
+
+
+def plan_lines(plan: Plan) -> Iterator[Line]:
+    done = sum(step.status == "done" for step in plan.steps)
+    yield f"Plan {plan.name}: {done} of {len(plan.steps)} done", "bold"
+    if plan.goal:
+        yield f"  {one_line(plan.goal, 300)}", "dim"
+    for step in plan.steps:
+        mark, style = {"todo": ("○", ""), "doing": ("◐", "yellow"), "done": ("✓", "green")}[step.status]
+        after = f" (after {', '.join(step.after)})" if step.after else ""
+        yield f"  {mark} {step.id}  {step.title}{after}", style
+        for criterion in step.criteria:
+            yield f"      - {criterion}", "dim"
+        if step.check:
+            yield f"      check: {step.check}", "cyan"
 
 
 def counts(check: Check) -> str:
@@ -56,8 +76,32 @@ def _verdict(review: Review) -> Iterator[Line]:
 
 def _summary(review: Review) -> Iterator[Line]:
     yield from (("",), (review.summary,))
+    yield from _choices(review)
+
+
+def _choices(review: Review) -> Iterator[Line]:
+    for each in review.questions:
+        yield f"Asked: {each.question} " + (f"You said: {each.answer}" if each.answer else "Nobody answered."), "dim"
     for assumption in review.assumptions:
         yield (f"Assumed: {assumption}",)
+
+
+def _progress(review: Review) -> Iterator[Line]:
+    if review.plan:
+        yield from (("",), *plan_lines(review.plan))
+    if review.checkpoints:
+        yield from _heading("Checkpoints")
+    for checkpoint in review.checkpoints:
+        yield (f"  {checkpoint.number}. {one_line(checkpoint.message.splitlines()[0], 100)}",)
+
+
+def _memory(review: Review) -> Iterator[Line]:
+    kinds = (("Was given", review.recalled), ("Remembered", review.remembered), ("Forgot", review.forgotten))
+    if any(entries for _, entries in kinds):
+        yield from _heading("Memory")
+    for verb, entries in kinds:
+        for entry in entries:
+            yield f"  {verb} {entry.id}: {' '.join(entry.text.split())}", "dim" if verb == "Was given" else ""
 
 
 def _diff(review: Review, full: bool) -> Iterator[Line]:
@@ -124,7 +168,8 @@ def _conditions(review: Review, full: bool) -> Iterator[Line]:
         ("Readable", sandbox.readable, "dim"),
         ("Dependencies", (review.environment,) if review.environment else (), "dim"),
         ("Hosts reached to install", sandbox.hosts_reached, "dim"),
-        ("Hosts refused", sandbox.hosts_refused, "yellow"),
+        ("Hosts refused", (*sandbox.hosts_refused, *(e.target for e in review.outside if e.refused)), "yellow"),
+        ("Outside the sandbox", [f"{e.tool} ({e.target})" for e in review.outside if not e.refused], "yellow"),
         ("Ignored files left out (see --include)", review.left_out, "dim"),
     ):
         if items:

@@ -9,7 +9,7 @@ import click
 
 import smolforge
 from smolforge.cli import options
-from smolforge.cli.decide import carry_out, print_json
+from smolforge.cli.decide import asker, carry_out, print_json
 from smolforge.cli.markdown import markdown
 from smolforge.cli.progress import LiveView
 from smolforge.cli.report import show_review
@@ -19,6 +19,7 @@ from smolforge.text import decode
 MAX_REQUEST_BYTES = 2**20
 
 _apply = click.option("--apply", is_flag=True, help="Apply the change if the verdict is passed.")
+_ask = click.option("--ask", is_flag=True, help="Let the model ask you when the request is ambiguous.")
 _file = click.option("-f", "--file", type=click.File("rb"), help="Read the request from a file; - is standard input.")
 
 
@@ -27,9 +28,11 @@ def _going_on(command: Callable[..., int]) -> Callable[..., int]:
     for option in (
         options.as_json,
         _apply,
+        _ask,
         options.budgets,
         options.sandbox,
         options.verdict,
+        options.extras,
         options.model,
         options.project,
     ):
@@ -43,22 +46,31 @@ def _going_on(command: Callable[..., int]) -> Callable[..., int]:
 @options.project
 @options.model
 @options.method
+@options.scope
+@options.extras
 @options.checks
 @options.verdict
 @options.sandbox
 @options.budgets
+@click.option("--plan", metavar="NAME", help="Carry out a stored plan, step by step. The request is then optional.")
+@click.option("--plan-first", is_flag=True, help="Draft a plan, and wait for approval before any work.")
+@_ask
 @_apply
 @options.as_json
-def run(request: str | None, file: BinaryIO | None, dir: str | None, apply: bool, as_json: bool, **given: Any) -> int:
+def run(
+    request: str | None, file: BinaryIO | None, dir: str | None, apply: bool, as_json: bool, ask: bool, **given: Any
+) -> int:
     """Carry out a request in a private copy of the project.
 
     \b
     smolforge run "fix the failing test"
     smolforge run -C wordcount "a Python CLI that counts words, with tests"
     """
+    if request is None and file is None and given["plan"]:
+        request = f"Carry out the plan {given['plan']}."
     if request is None and file is None:
         raise click.UsageError('Say what to do, such as: smolforge run "fix the failing test"')
-    text = _request(request, file)
+    text, given["on_question"] = _request(request, file), asker(ask)
     return carry_out(
         lambda view: smolforge.run(text, dir=dir or ".", on_event=view, **given), as_json=as_json, apply=apply
     )
@@ -68,8 +80,9 @@ def run(request: str | None, file: BinaryIO | None, dir: str | None, apply: bool
 @click.argument("name", metavar="RUN")
 @click.argument("text")
 @_going_on
-def revise(name: str, text: str, dir: str | None, apply: bool, as_json: bool, **given: Any) -> int:
-    """Ask for changes to a run's work."""
+def revise(name: str, text: str, dir: str | None, apply: bool, as_json: bool, ask: bool, **given: Any) -> int:
+    """Ask for changes to a run's work, or to the plan that it proposes."""
+    given["on_question"] = asker(ask)
     result, feedback = smolforge.load(name, dir=dir), _request(text, None)
     return carry_out(
         lambda view: result.revise(feedback, on_event=view, **given), as_json=as_json, apply=apply, run=result.run
@@ -79,8 +92,9 @@ def revise(name: str, text: str, dir: str | None, apply: bool, as_json: bool, **
 @click.command()
 @click.argument("name", metavar="RUN")
 @_going_on
-def resume(name: str, dir: str | None, apply: bool, as_json: bool, **given: Any) -> int:
-    """Go on with a run that was stopped."""
+def resume(name: str, dir: str | None, apply: bool, as_json: bool, ask: bool, **given: Any) -> int:
+    """Go on with a run that was stopped, or approve the plan that it proposes."""
+    given["on_question"] = asker(ask)
     result = smolforge.load(name, dir=dir)
     return carry_out(lambda view: result.resume(on_event=view, **given), as_json=as_json, apply=apply, run=result.run)
 

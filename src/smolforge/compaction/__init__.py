@@ -64,6 +64,14 @@ class Window:
                 must_compact = bool(_answered(request.messages))
                 self._budget.before_request()
 
+    def compact(self, request: Prompt) -> bool:
+        """Compact because the user says so. False if the model has said nothing since the last time."""
+        if not _answered(request.messages):
+            return False
+        self._learned = self._size or max(2 * self._estimate(request), AMPLE)
+        self._start_anew(request, "")
+        return True
+
     @property
     def _size(self) -> int:
         """Zero while it is unknown."""
@@ -114,16 +122,19 @@ class Window:
         self._log.emit(WindowLearned(self._learned))
 
     def _compact(self, request: Prompt) -> Prompt:
+        source = self._start_anew(request, idle_warning(self._log.events))
+        self._log.emit(Notice(f"The window of {self._size:,} tokens was full, so the work goes on from {source}."))
+        return replace(request, messages=conversation(self._log.events)[1])
+
+    def _start_anew(self, request: Prompt, warning: str) -> str:
+        """Says where the notes came from."""
         events, floor = self._log.events, self._floor(request)
         if self._size - floor < MIN_SPACE:
             raise self._too_small(floor + MIN_SPACE)
-        warning = idle_warning(events)
         summary, usage = self._summarise(request, min((self._size - floor) // 6, MAX_SUMMARY))
         most = int(min((self._size - floor) * 0.4, AMPLE) / self._scale)
         self._log.emit(Compacted(handover(events, summary, warning, most), usage))
-        source = "the model's summary" if summary else "a digest of the log"
-        self._log.emit(Notice(f"The window of {self._size:,} tokens was full, so the work goes on from {source}."))
-        return replace(request, messages=conversation(self._log.events)[1])
+        return "the model's summary" if summary else "a digest of the log"
 
     def _summarise(self, request: Prompt, length: int) -> tuple[str, Usage]:
         """The model's notes, or nothing. The question extends the last request, so the provider's cache serves it."""

@@ -12,33 +12,48 @@ from smolforge.events import (
     Compacted,
     Continued,
     Event,
+    PlanChanged,
     Replied,
+    RunStarted,
     Snapshot,
     StageStarted,
-    TestsLocked,
+    StepEnded,
+    StepStarted,
     Told,
     ToolFinished,
     Verified,
     every,
     last,
+    locked_of,
+    mode_of,
+    planning_of,
     request_of,
     since,
-    start_of,
     tree_of,
+    work_of,
 )
 from smolforge.prompts import prompt
 from smolforge.text import shorten
+
+EARLIER_MESSAGES = 1500  # characters
 
 _NOTES, _END = "<notes>\n", "\n</notes>"
 
 
 def essentials(events: Sequence[Event]) -> str:
     """What is never shortened: the user's words, and what the work is judged by."""
-    feedback = [event.feedback for event in every(events, Continued) if event.feedback]
-    chosen, locked = last(events, ChecksChosen), last(events, TestsLocked)
+    work = work_of(events)
+    request, *feedback = [
+        *(event.request for event in every(work, RunStarted)),
+        *(event.feedback for event in every(work, Continued) if event.feedback),
+    ]
+    if mode_of(events) == "chat" and feedback:  # a chat has no end, so only its latest message can be kept whole
+        request, feedback = shorten("\n\n".join([request, *feedback[:-1]]), EARLIER_MESSAGES), feedback[-1:]
+    chosen, locked, step = last(events, ChecksChosen), locked_of(events), last(since(work, StepEnded), StepStarted)
     return prompt(
         "compact_start",
-        request=start_of(events).request,
+        request=request,
+        step=step.brief if step and planning_of(events) else "",
         feedback="\n\n".join(f"After seeing your work, the user added:\n{text}" for text in feedback),
         check=f"The check is `{' && '.join(chosen.commands)}`." if chosen and chosen.commands else "",
         locked=f"These tests are locked: {', '.join(locked.paths)}." if locked and locked.paths else "",
@@ -75,7 +90,7 @@ def _briefs(events: Sequence[Event]) -> tuple[str, str]:
     start = opening(events)
     first, *later = (event.stage.brief for event in every(events[start:], StageStarted))
     first = f"\n\n{first}\n\n".replace(f"\n\n{request_of(events[:start])}\n\n", "\n\n", 1).strip()
-    is_feedback = later and any(event.feedback == later[-1] for event in every(events, Continued))
+    is_feedback = later and any(later[-1] == event.feedback for event in every(events, Continued))
     return first, later[-1] if later and not is_feedback else ""
 
 
@@ -97,6 +112,9 @@ def _state(events: Sequence[Event]) -> str:
     lines = [f"Files written or edited so far: {', '.join(paths)}."] if paths else []
     if commands:
         lines += ["The latest commands after which files had changed:", *list(commands)[-5:]]
+    if changed := last(work_of(events), PlanChanged):
+        steps = "; ".join(f"{step.id} ({step.status}) {step.title}" for step in changed.plan.steps)
+        lines.append(f"The plan {changed.plan.name}: {steps}")
     if verified := last(events, Verified):
         age = "" if verified.tree == tree_of(events) else ", before your latest changes"
         lines.append(f"The last verdict{age}: {verified.judgement.verdict}. {verified.judgement.reason}")

@@ -1,6 +1,8 @@
 """Words for the model about a judgement: the part that matters, and no more."""
 
-from smolforge.events import Judgement
+from collections.abc import Sequence
+
+from smolforge.events import Judgement, Memory, Settings
 from smolforge.text import shorten
 
 MAX_FAILURES = 4
@@ -30,3 +32,13 @@ def findings(judgement: Judgement) -> str:
 def survivors(judgement: Judgement) -> str:
     found = judgement.mutants.survivors[:MAX_ITEMS]
     return "\n".join(f"- {m.path}:{m.line}: the tests still pass with {m.description}" for m in found)
+
+
+def memories(entries: Sequence[Memory]) -> str:
+    lines = "\n".join(f"- {entry.id}: {entry.text}" for entry in entries)
+    return lines and f"Remembered about this project, and possibly out of date:\n{lines}"
+
+
+def scope(settings: Settings) -> str:
+    seen = f"You see only these files: {', '.join((*settings.read, *settings.write))}." if settings.read else ""
+    return f"{seen} You may change only: {', '.join(settings.write)}.".strip() if settings.write else seen

@@ -2,68 +2,116 @@
 
 from collections import Counter
 
-from smolforge.events import Continued, Disputed, Slot, Stage, TestsLocked, Verified, every, since
+from msgspec.structs import replace
+
+from smolforge.context import working_conversation
+from smolforge.events import (
+    Continued,
+    Disputed,
+    PlanClosed,
+    Slot,
+    Stage,
+    StepStarted,
+    TestsLocked,
+    Verified,
+    every,
+    last,
+    since,
+)
 from smolforge.prompts import prompt
 from smolforge.stacks import layout
 from smolforge.strategies import feedback
 from smolforge.strategies.steps import Finish, Lock, Step, Verify, View
 from smolforge.text import read_text
 
-TOOLS = ("sh", "read", "search", "write", "edit", "install", "give_up")
 LISTING_BUDGET = 1500  # characters
 
 
 def free(view: View) -> Step:
     stage = view.stage.name if view.stage else ""
-    if view.is_new and not (view.commands or view.settings.no_check or view.stages("stack", view.events)):
-        brief = prompt("free_stack", request=view.request)
-        return Stage("stack", "Choosing how to test", brief, prompt("free_system"), ("sh", "propose_stack", "give_up"))
+    if _lacks_stack(view):
+        brief, tools = prompt("free_stack", request=view.request), (*_basic(view, "sh"), "propose_stack", "give_up")
+        return Stage("stack", "Choosing how to test", brief, prompt("free_system"), tools)
     if view.wants_tests_first:
         return Lock() if stage == "tests" else _write_tests(view)
     if dispute := view.dispute:
         return Lock() if stage == "rewrite" else _rewrite(view, dispute)
-    if view.feedback and not stage and view.stages("work", view.events):
-        return Stage("work", "Revising", view.feedback, tools=_tools(view))
     if stage in ("", "stack", "tests", "rewrite"):
-        return _work(view)
+        return work(view)
+    if view.mode == "chat" and stage == "work" and not (view.has_changed or last(view.round, PlanClosed)):
+        return Finish()
     if (verified := view.verified) is None:
         return Verify()
     return _answer(view, verified)
 
 
+def work(view: View, name: str = "work", title: str = "", task: str = "") -> Stage:
+    """The stage that takes up this round: in the working conversation if one is open, or else in a new one."""
+    if working_conversation(view.events):
+        brief = _joined("" if view.stage else _joined(view.feedback, *_context(view)), task)
+        return _going_on(view, name, title or ("Revising" if view.is_revision else "Working"), brief)
+    step = view.feedback if isinstance(view.round[0], StepStarted) else ""
+    if view.settings.minimal:
+        return Stage(name, title or "Working", _joined(view.request, step, task), "", ("sh",))
+    brief = _joined(_first_brief(view), *_context(view), step, task)
+    system = prompt("chat_system" if view.mode == "chat" else "free_system")
+    return replace(_going_on(view, name, title or "Working", brief), system=system)
+
+
+def _lacks_stack(view: View) -> bool:
+    is_wanted = view.is_new and view.mode == "task" and not (view.settings.no_check or view.settings.minimal)
+    return is_wanted and not (view.commands or view.stages("stack", view.events))
+
+
 def _answer(view: View, verified: Verified) -> Step:
     judgement = verified.judgement
-    verdicts = every(since(view.round, TestsLocked, Continued), Verified)
+    verdicts = every(since(view.round, TestsLocked, Continued, PlanClosed), Verified)
     if judgement.verdict in ("failed", "suspect"):
         if sum(earlier.tree == verified.tree for earlier in verdicts) > 1:
             return Finish("stuck", "The same files got the same verdict twice.")
         if judgement.verdict == "suspect":
             brief = prompt("free_suspect", findings=feedback.findings(judgement))
-            return Stage("repair", "Answering the findings", brief, tools=_tools(view))
+            return _going_on(view, "repair", "Answering the findings", brief)
         details = feedback.failures(judgement)
         brief = prompt("free_repair", reason=judgement.reason, failures=details, findings=feedback.findings(judgement))
-        return Stage("repair", "Repairing", brief, tools=_tools(view))
+        return _going_on(view, "repair", "Repairing", brief)
     undeclared = any(finding.kind == "undeclared_import" for finding in judgement.findings)
     has_gaps = judgement.verdict == "unverified" or judgement.mutants.survivors or undeclared
-    if has_gaps and view.commands and not view.stages("strengthen"):
+    # In a chat the user is there to say whether more tests are wanted.
+    if has_gaps and view.commands and view.mode == "task" and not view.stages("strengthen"):
         found = {"survivors": feedback.survivors(judgement), "findings": feedback.findings(judgement)}
         brief = prompt("free_strengthen", reason=judgement.reason, **found)
-        return Stage("strengthen", "Strengthening the tests", brief, tools=_tools(view))
+        return _going_on(view, "strengthen", "Strengthening the tests", brief)
     return Finish()
 
 
-def _tools(view: View) -> tuple[str, ...]:
-    return (*TOOLS, "dispute") if view.locked and view.locked.paths else TOOLS
+def _going_on(view: View, name: str, title: str, brief: str) -> Stage:
+    can_dispute = view.locked and view.locked.paths and not view.settings.minimal
+    tools = (*view.equipment.tools, "dispute") if can_dispute else view.equipment.tools
+    return Stage(name, title, brief, tools=tools, more=view.equipment.more)
 
 
-def _work(view: View) -> Stage:
+def _basic(view: View, *names: str) -> tuple[str, ...]:
+    return tuple(name for name in names if name in view.equipment.tools)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _context(view: View) -> tuple[str, ...]:
+    given = view.briefing
+    return given.attached, given.outline, given.instructions, feedback.memories(given.memories)
+
+
+def _first_brief(view: View) -> str:
     locked = ", ".join(view.locked.paths) if view.locked else ""
     failing = "" if view.is_new else feedback.failures(view.baseline)
     if failing:
         excuse = " That is excused." if view.settings.ignore_failing else ""
         failing = f"It fails before any change.{excuse}\n\n{failing}"
     allowed = ", ".join(view.settings.allow_test_changes)
-    brief = prompt(
+    return prompt(
         "free_work",
         request=view.request,
         project=_project(view),
@@ -71,13 +119,14 @@ def _work(view: View) -> Stage:
         baseline=failing,
         allowed=f"You may change these tests where the request calls for it: {allowed}." if allowed else "",
         locked=prompt("free_locked", paths=locked) if locked else "",
+        scope=feedback.scope(view.settings),
     )
-    return Stage("work", "Working", brief, prompt("free_system"), _tools(view))
 
 
 def _write_tests(view: View) -> Stage:
     brief = prompt("free_tests", request=view.request, project=_project(view), check=" && ".join(view.commands))
-    return Stage("tests", "Writing the tests first", brief, prompt("free_system"), (*TOOLS, "criterion"))
+    tools = (*_basic(view, "sh", "read", "search", "write", "edit", "install", "give_up", "ask"), "criterion")
+    return Stage("tests", "Writing the tests first", _joined(brief, *_context(view)), prompt("free_system"), tools)
 
 
 def _rewrite(view: View, dispute: Disputed) -> Stage:

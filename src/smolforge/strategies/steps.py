@@ -7,28 +7,42 @@ from pathlib import PurePath
 
 from smolforge.events import (
     BaselineChecked,
+    Briefed,
     ChecksChosen,
     Continued,
     CriterionSet,
     Disputed,
+    Equipped,
     Event,
     Judgement,
+    Mode,
+    PlanAdopted,
+    PlanClosed,
+    Rebased,
     Replied,
+    Rewound,
     Settings,
     Snapshot,
     Stack,
     Stage,
     StageStarted,
+    StepStarted,
     Stopped,
     TestsLocked,
     Verified,
+    base_of,
     every,
+    footing_of,
     last,
+    locked_of,
+    mode_of,
     request_of,
+    round_of,
     settings_of,
     since,
     start_of,
     tree_of,
+    work_of,
 )
 from smolforge.roles import Roles
 from smolforge.seams import Files
@@ -76,16 +90,24 @@ class View:
         return settings_of(self.events)
 
     @property
+    def mode(self) -> Mode:
+        return mode_of(self.events)
+
+    @property
     def base(self) -> str:
-        return start_of(self.events).base
+        return base_of(self.events)
 
     @property
     def is_new(self) -> bool:
-        return start_of(self.events).new_project
+        return footing_of(self.events).new_project
+
+    @property
+    def project(self) -> str:
+        return start_of(self.events).dir
 
     @property
     def project_name(self) -> str:
-        return PurePath(start_of(self.events).dir).name
+        return PurePath(self.project).name
 
     @cached_property
     def files(self) -> Files:
@@ -107,32 +129,49 @@ class View:
 
     @property
     def baseline(self) -> Judgement:
-        checked = last(self.events, BaselineChecked)
+        checked = last(since(self.events, Rebased), BaselineChecked)
         checks = checked.checks if checked else ()
         return Judgement("failed" if any(check.exit for check in checks) else "unverified", "", checks)
 
     @property
     def locked(self) -> TestsLocked | None:
-        return last(self.events, TestsLocked)
+        return locked_of(self.events)
 
     @property
     def wants_tests_first(self) -> bool:
         wanted = self.settings.tests_first
         if wanted is None:  # a check of the user's own already says what is wanted
-            wanted = self.is_new and not self.settings.check
-        return wanted and bool(self.commands) and self.locked is None
+            wanted = self.is_new and not self.settings.check and self.mode == "task" and not self.settings.minimal
+        is_planned = last(work_of(self.events), PlanAdopted) is not None  # its steps have their own checks
+        return wanted and bool(self.commands) and self.locked is None and not is_planned
 
     @cached_property
     def round(self) -> Sequence[Event]:
-        """What has happened since the user last asked for something."""
-        asks = [n for n, event in enumerate(self.events) if isinstance(event, Continued) and event.feedback]
-        return self.events[asks[-1] :] if asks else self.events
+        return round_of(self.events)
 
     @property
     def feedback(self) -> str:
         """What this round is about, if it is not the first."""
         first = self.round[0]
-        return first.feedback if isinstance(first, Continued) else ""
+        return first.feedback if isinstance(first, Continued) else first.brief if isinstance(first, StepStarted) else ""
+
+    @property
+    def is_revision(self) -> bool:
+        """Whether this round builds on the work of an earlier one."""
+        return bool(self.feedback) and not (isinstance(first := self.round[0], Continued) and first.afresh)
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether the files differ from how this round found them."""
+        return tree_of(self.events) != (tree_of(self.before(self.round)) if self.feedback else self.base)
+
+    @property
+    def equipment(self) -> Equipped:
+        return last(self.events, Equipped) or Equipped(())
+
+    @property
+    def briefing(self) -> Briefed:
+        return last(self.round, Briefed) or Briefed()
 
     @property
     def stage(self) -> Stage | None:
@@ -143,12 +182,12 @@ class View:
     @property
     def verified(self) -> Verified | None:
         """The verdict on the work since that stage, if there is one yet."""
-        return last(since(self.round, StageStarted, Snapshot, TestsLocked, Continued), Verified)
+        return last(since(self.round, StageStarted, Snapshot, TestsLocked, Continued, PlanClosed), Verified)
 
     @property
     def verdicts(self) -> list[Verified]:
         """This round's verdicts by the tests as they now stand, in order."""
-        return every(since(self.round, TestsLocked), Verified)
+        return every(since(self.round, TestsLocked, PlanClosed, Rebased, Rewound), Verified)
 
     @property
     def best(self) -> Verified:
@@ -163,7 +202,7 @@ class View:
     @property
     def dispute(self) -> Disputed | None:
         """The dispute that is not settled yet."""
-        return last(since(self.events, TestsLocked), Disputed)
+        return last(since(work_of(self.events), TestsLocked), Disputed)
 
     def stages(self, name: str, events: Sequence[Event] | None = None) -> list[Stage]:
         started = every(self.round if events is None else events, StageStarted)

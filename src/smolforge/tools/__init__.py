@@ -1,36 +1,73 @@
 """The tools that the model can call. A tool is a typed function with a docstring."""
 
-from collections.abc import Callable
-from functools import wraps
+from dataclasses import dataclass
 
-from smolforge.seams import Log, SandboxError, Tool, ToolError
-from smolforge.tools.commands import CommandTools
-from smolforge.tools.files import FileTools
-from smolforge.tools.function import FunctionTool
-from smolforge.tools.statements import StatementTools
+from smolforge.events import Equipped, mode_of
+from smolforge.seams import SandboxError, Tool, ToolError, ToolSpec
+from smolforge.tools import (
+    asking,
+    checkpoints,
+    commands,
+    files,
+    guidance,
+    memory,
+    outline,
+    own,
+    plans,
+    programs,
+    scope,
+    statements,
+    web,
+    writer,
+)
+from smolforge.tools.bench import Bench, Offer
 from smolforge.workshop import Workshop
 
+__all__ = ["Bench", "toolbox"]
 
-def toolbox(workshop: Workshop, log: Log, deadline: float) -> dict[str, Tool]:
-    """Every tool by name. A stage offers some of them."""
-    commands, files, statements = CommandTools(workshop, log, deadline), FileTools(workshop), StatementTools(log)
-    functions: list[Callable[..., str]] = [
-        *(commands.sh, commands.install),
-        *(files.read, files.search, files.write, files.edit),
-        *(statements.give_up, statements.criterion, statements.dispute, statements.propose_stack),
-    ]
-    return {function.__name__: FunctionTool(_reviving(function, workshop)) for function in functions}
+_BASIC = (commands.offers, files.offers, statements.offers)
+_FURTHER = (
+    asking.offers,
+    plans.offers,
+    memory.offers,
+    checkpoints.offers,
+    outline.offers,
+    guidance.offers,
+    programs.offers,
+    web.offers,
+    writer.offers,
+)
 
 
-def _reviving(function: Callable[..., str], workshop: Workshop) -> Callable[..., str]:
+def toolbox(bench: Bench) -> tuple[dict[str, Tool], Equipped]:
+    """Every tool by name, and which of them a working conversation is offered."""
+    settings = bench.settings
+    is_full = settings.strategy == "free" and not settings.minimal
+    offers: list[Offer] = [offer for source in (*_BASIC, *_FURTHER * is_full) for offer in source(bench)]
+    if is_full and mode_of(bench.log.events) != "question":
+        offers += own.offers(bench, {"more", *(offer.tool.spec.name for offer in offers)})
+    tools: dict[str, Tool] = {
+        offer.tool.spec.name: _Reviving(scope.guarded(guidance.attached(offer.tool, bench), bench), bench.workshop)
+        for offer in offers
+    }
+    prompt, shelf = (tuple(o.tool.spec.name for o in offers if o.place == place) for place in ("prompt", "shelf"))
+    return tools, Equipped(("sh",)) if settings.minimal else Equipped(prompt, shelf)
+
+
+@dataclass(frozen=True)
+class _Reviving:
     """A sandbox that dies costs one call, not the run."""
 
-    @wraps(function)
-    def tool(**arguments: object) -> str:
-        try:
-            return function(**arguments)
-        except SandboxError as error:
-            workshop.reopen()
-            raise ToolError(f"{error} The sandbox was started again, without its background processes.") from None
+    tool: Tool
+    workshop: Workshop
 
-    return tool
+    @property
+    def spec(self) -> ToolSpec:
+        return self.tool.spec
+
+    def __call__(self, arguments: str) -> str:
+        try:
+            return self.tool(arguments)
+        except SandboxError as error:
+            self.workshop.reopen()
+            raise ToolError(f"{error} The sandbox was started again, without its background processes.") from None

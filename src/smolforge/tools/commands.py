@@ -1,26 +1,35 @@
 """The tools that run programs."""
 
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from smolforge.environments import InstallError
 from smolforge.events import ChecksChosen, Notice, TimedOut, last, settings_of
 from smolforge.seams import Log, ToolError
 from smolforge.stacks import detect, missing_system_package
+from smolforge.tools.bench import Bench, Offer
+from smolforge.tools.function import FunctionTool
 from smolforge.workshop import Workshop
+
+
+def offers(bench: Bench) -> list[Offer]:
+    tools = CommandTools(bench.workshop, bench.log, bench.time_for)
+    return (
+        [] if bench.settings.no_shell else [Offer(FunctionTool(each), "prompt") for each in (tools.sh, tools.install)]
+    )
 
 
 @dataclass(frozen=True)
 class CommandTools:
     workshop: Workshop
     log: Log
-    deadline: float
+    time_for: Callable[[float], float]
 
     def sh(self, command: str) -> str:
         """Run a shell command in the project folder. It has no input and no network. Put servers in the background."""
         if "\0" in command:
             raise ToolError("The command holds a NUL character.")
-        timeout = min(settings_of(self.log.events).command_timeout, max(self.deadline - time.monotonic(), 0.1))
+        timeout = self.time_for(settings_of(self.log.events).command_timeout)
         outcome = self.workshop.shell.run(command, timeout)
         notes = [outcome.output.rstrip("\n")]
         if outcome.limit == "time":

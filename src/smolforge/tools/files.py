@@ -9,6 +9,8 @@ from pathlib import Path
 
 from smolforge import edit
 from smolforge.seams import ToolError
+from smolforge.tools.bench import Bench, Offer
+from smolforge.tools.function import FunctionTool
 from smolforge.workshop import Workshop
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -21,6 +23,11 @@ if command -v rg >/dev/null; then
 else
   grep -rnHIE --exclude-dir=.git --exclude-dir=.venv --exclude-dir=node_modules -e {pattern} -- {path}
 fi 2>&1 | head -n {most} | cut -c 1-400"""
+
+
+def offers(bench: Bench) -> list[Offer]:
+    tools = FileTools(bench.workshop)
+    return [Offer(FunctionTool(each), "prompt") for each in (tools.read, tools.search, tools.write, tools.edit)]
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 
-from smolforge.events import ChecksChosen, CriterionSet, Disputed, GaveUp, Stack, TestsLocked, every, last
+from smolforge.events import ChecksChosen, CriterionSet, Disputed, GaveUp, Stack, every, locked_of, work_of
 from smolforge.seams import Log, ToolError
+from smolforge.tools.bench import Bench, Offer
+from smolforge.tools.function import FunctionTool
 
 MAX_DISPUTES = 4
+
+
+def offers(bench: Bench) -> list[Offer]:
+    tools = StatementTools(bench.log)
+    staged = (tools.criterion, tools.dispute, tools.propose_stack)
+    return [Offer(FunctionTool(tools.give_up), "prompt"), *(Offer(FunctionTool(each), "stage") for each in staged)]
 
 
 @dataclass(frozen=True)
@@ -24,10 +32,10 @@ class StatementTools:
 
     def dispute(self, path: str, test: str, reason: str) -> str:
         """Have a locked test rewritten, because it contradicts the request or cannot run."""
-        locked = last(self.log.events, TestsLocked)
+        locked = locked_of(self.log.events)
         if not locked or path not in locked.paths:
             raise ToolError(f"Only locked tests can be disputed: {', '.join(locked.paths if locked else ['none'])}.")
-        if len(every(self.log.events, Disputed)) >= MAX_DISPUTES:
+        if len(every(work_of(self.log.events), Disputed)) >= MAX_DISPUTES:
             raise ToolError(f"A run may dispute {MAX_DISPUTES} tests. Meet this one, or give up.")
         self.log.emit(Disputed(path, test, reason))
         return "The test's author will look at it."

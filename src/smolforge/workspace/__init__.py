@@ -153,6 +153,27 @@ class Workspace:
         with _explained(f"undo the change in {self.root}"):
             return tuple(map(shown, Applier(self._state, self._layout, self._snapshots).undo()))
 
+    def folder_now(self) -> str:
+        """A snapshot of the user's folder as it is now."""
+        from smolforge.workspace.sync import take_again
+
+        with _explained(f"read {self.root}"):
+            return take_again(self._state, self._layout, self._snapshots)
+
+    def merge(self, base: str, ours: str, theirs: str) -> tuple[str, tuple[str, ...]]:
+        """Both changes to `base` in one snapshot, and the files in which they clash. There `theirs` wins."""
+        from smolforge.workspace.sync import merge_trees
+
+        with _explained("merge two states of the project"):
+            return merge_trees(self._state, self._snapshots, base, ours, theirs)
+
+    def branch(self, name: str, base: str, steps: Sequence[tuple[str, str]]) -> tuple[str, ...]:
+        """Make a branch in the user's repository with a commit for each snapshot and message, and name the commits."""
+        from smolforge.workspace.branch import make_branch
+
+        with _explained(f"make the branch {name}"):
+            return make_branch(self._state, self._layout, self._snapshots, name, base, steps)
+
     def discard_copy(self) -> None:
         """Free the copy, and any checkout or fork that a killed run left. `restore` brings the copy back."""
         with self._lock:

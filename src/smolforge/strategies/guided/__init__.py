@@ -23,7 +23,7 @@ def guided(view: View) -> Step:
 
 def _starts_with_repair(view: View) -> bool:
     """A failing test says more about what is wanted, and where, than a small model's plan would."""
-    if view.feedback or view.is_new or view.baseline.verdict != "failed" or view.settings.ignore_failing:
+    if view.is_revision or view.is_new or view.baseline.verdict != "failed" or view.settings.ignore_failing:
         return False
     is_only_repair = _ASKS_FOR_REPAIR.search(view.request) and not _ASKS_FOR_MORE.search(view.request)
     failed = Verified(view.base, view.baseline)

@@ -19,6 +19,7 @@ from smolforge.events import (
     last,
     since,
     tree_of,
+    work_of,
 )
 from smolforge.prompts import prompt
 from smolforge.stacks import layout, package_name
@@ -50,7 +51,7 @@ def build(view: View) -> Step | None:
         return None
     # The plan is all that there is to check a small model's work by, unless the user gave a check.
     wants_tests = view.settings.tests_first or (view.settings.tests_first is None and not view.settings.check)
-    if wants_tests and view.commands and not view.feedback and (step := _tests_first(view, items)):
+    if wants_tests and view.commands and not view.is_revision and (step := _tests_first(view, items)):
         return step
     for stage in _code_stages(view, items):
         if step := _unless_done(view, stage):
@@ -72,13 +73,13 @@ def plan_of(view: View) -> list[Item]:
 
 def first_plan(view: View) -> list[Item]:
     """The plan that the locked tests were written from."""
-    while view.feedback:
+    while view.is_revision:
         view = View(view.before(view.round), view.files_at)
     return plan_of(view)
 
 
 def _is_new_python(view: View) -> bool:
-    return view.is_new and not view.feedback and view.stack is not None and view.stack.name == "python"
+    return view.is_new and not view.is_revision and view.stack is not None and view.stack.name == "python"
 
 
 def _lacks_main(view: View, items: list[Item]) -> bool:
@@ -111,7 +112,7 @@ def _by_file(items: list[Item]) -> dict[str, list[Item]]:
 def _tests_first(view: View, items: list[Item]) -> Step | None:
     tested = [item for item in items if acceptance.path_for(view, item.path)]
     if view.locked:
-        stated = len(every(view.events, CriterionSet))
+        stated = len(every(work_of(view.events), CriterionSet))
         return acceptance.criterion(view, tested[stated]) if stated < len(tested) else None
     for path in dict.fromkeys(acceptance.path_for(view, item.path) for item in tested):
         brief, slot = acceptance.question(view, path, items)
@@ -126,7 +127,7 @@ def _tests_first(view: View, items: list[Item]) -> Step | None:
 
 
 def _code_stages(view: View, items: list[Item]) -> Iterator[Stage]:
-    before = view.files_at(tree_of(view.before(view.round)) if view.feedback else view.base)
+    before = view.files_at(tree_of(view.before(view.round)) if view.is_revision else view.base)
     written: list[Item] = []
     for path, found in _by_file(items).items():
         if before.read(path):
@@ -175,7 +176,7 @@ def _change(view: View, item: Item) -> Stage:
         path=item.path,
         code=shown,
         task=f"{task or 'Rewrite the whole file'}: {item}",
-        tests="" if view.feedback else _tests_for(view, item.path),
+        tests="" if view.is_revision else _tests_for(view, item.path),
     )
     subject = f"{item.path} {item.name}".strip()
     return Stage("code", f"Changing {subject}", brief, "", ("write", "edit"), slot, subject, max_output=2000)

@@ -10,6 +10,7 @@ from smolforge.events import (
     Chosen,
     Continued,
     Disputed,
+    PlanClosed,
     Slot,
     Stage,
     TestResult,
@@ -39,7 +40,7 @@ def repair(view: View) -> Step:
     if dispute := view.dispute:
         is_rewritten = bool(view.stages("rewrite", since(view.events, Disputed)))
         return Lock() if is_rewritten else _rewrite(view, dispute)
-    events = since(view.round, TestsLocked, Continued)
+    events = since(view.round, TestsLocked, Continued, PlanClosed)
     best = view.best
     if best.judgement.verdict == "passed":
         return Finish()

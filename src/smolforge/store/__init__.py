@@ -70,6 +70,13 @@ class Store:
         with self._errors():
             self._db.execute("DELETE FROM events WHERE run = ? OR run GLOB ?", (run, f"{run}/*"))
 
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """For the tables beside the log. Other processes see all of it or none. It cannot be nested."""
+        with self._errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield self._db
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
@@ -115,6 +122,13 @@ class RunLog:
             self._store.append(self.run, event)
             self.events.append(event)
         self.show(event)
+
+    def emit_all(self, *events: Event) -> None:
+        """Events that a kill must not part."""
+        self._store.append(self.run, *events)
+        self.events += events
+        for event in events:
+            self.show(event)
 
     def branch(self, number: int, shared: Sequence[Event]) -> "RunLog":
         """A log that goes on from these events. Its own are stored under RUN/NUMBER, and are not shown."""

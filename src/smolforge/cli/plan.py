@@ -1,0 +1,8 @@
+"""To be filled."""
+
+import click
+
+
+@click.command()
+def plan() -> None:
+    pass

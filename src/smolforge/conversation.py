@@ -1,0 +1,219 @@
+"""A run that stays open between the user's messages, with its model and its sandbox."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from smolforge import config, decisions, intent, runs, session
+from smolforge.catching_up import catch_up
+from smolforge.compaction.sizes import prompt_tokens
+from smolforge.context import conversation, opening
+from smolforge.events import (
+    Applied,
+    ChecksChosen,
+    Compacted,
+    Continued,
+    Event,
+    PlanAsked,
+    PlanClosed,
+    Replied,
+    Rewound,
+    RunEnded,
+    Snapshot,
+    ToolFinished,
+    Undone,
+    Usage,
+    base_of,
+    footing_of,
+    last,
+    planning_of,
+    since,
+    spent,
+    start_of,
+    tree_of,
+)
+from smolforge.loop import close_open_calls
+from smolforge.result import Review
+from smolforge.review import review
+from smolforge.seams import Ask, Emit, Prompt, ProviderError, Stop, UsageError
+from smolforge.session import Session
+
+
+@dataclass(frozen=True)
+class Status:
+    model: str
+    tokens: int  # that the conversation takes up now
+    window: int | None
+    usage: Usage  # of the whole conversation
+    pending: int  # files whose change is not applied
+
+
+class Conversation:
+    """A new one is stored from its first message on. `run` names a stored run to go on with instead."""
+
+    def __init__(
+        self, folder: runs.Folder, options: Mapping[str, object], show: Emit, ask: Ask | None, run: str | None = None
+    ) -> None:
+        self._show, self._ask, self._stack = show, ask, ExitStack()
+        self._session: Session | None = None
+        self._chosen = {name: options.get(name) for name in ("strategy", "tool_calls")}
+        if run:
+            with ExitStack() as stack:
+                self._session = Session.take_up(stack, run, options, show, ask)
+                self._stack = stack.pop_all()
+        self.root = self._session.run.workspace.root if self._session else runs.project(folder)
+        self._settings = self._session.settings if self._session else session.settings_for(self.root, options, show)
+
+    @property
+    def run(self) -> str:
+        return self._session.log.run if self._session else ""
+
+    @property
+    def events(self) -> Sequence[Event]:
+        return self._session.log.events if self._session else ()
+
+    @property
+    def session(self) -> Session:
+        if self._session is None:
+            raise UsageError("Nothing has been said yet, so there is no work to act on.")
+        return self._session
+
+    def say(self, text: str, *, plan_first: bool = False, plan: str | None = None) -> Review:
+        """One turn. With `plan_first` it ends in a proposal; with `plan` it carries that plan out."""
+        text = intent.clean_request(text)
+        if self._session is None:
+            with ExitStack() as stack:
+                self._session = Session.start(
+                    stack,
+                    text,
+                    self.root,
+                    self._settings,
+                    self._show,
+                    mode="chat",
+                    ask=self._ask,
+                    plan=plan,
+                    plan_first=plan_first,
+                )
+                self._stack = stack.pop_all()
+            return self._turn(self.session.solver.solve)
+        steering = planning_of(self.events)
+        news = [self.session.adopt(plan)] if plan else [PlanClosed()] if steering else []
+        self._open_turn(text, *([PlanAsked()] if plan_first else news))
+        return self._turn(self.session.solver.solve)
+
+    def resume(self) -> Review:
+        """Go on with a turn that was stopped, or approve the proposed plan."""
+        self._open_turn("")
+        return self._turn(self.session.go_on)
+
+    def verify(self) -> Review:
+        self._open_turn("")
+        return self._turn(self.session.solver.verify)
+
+    def review(self) -> Review:
+        return review(self.run, self.events, self.session.run.workspace)
+
+    def diff(self) -> str:
+        """What is not applied yet."""
+        workspace = self.session.run.workspace
+        return workspace.diff(decisions.delivered(self.events), tree_of(self.events)).decode("utf-8", "replace")
+
+    def apply(self, *, commit: bool = False) -> tuple[str, ...]:
+        return decisions.apply(self.session.run, commit=commit)
+
+    def undo(self) -> tuple[bool, tuple[str, ...]]:
+        """Take back the latest apply or changing turn. Says whether it was an apply, and names the files."""
+        workspace, now = self.session.run.workspace, tree_of(self.events)
+        for index, before, after in reversed(_undoable(self.events)):
+            if not before:
+                return True, decisions.undo(self.session.run)
+            tree, _ = workspace.merge(after, now, before)
+            if tree != now and now != decisions.delivered(self.events):
+                self._turn(lambda: self.session.rewind(tree, undoes=index))  # noqa: B023
+                return False, tuple(file.path for file in workspace.changes(now, tree))
+        raise UsageError("There is nothing to undo.")
+
+    def compact(self) -> bool:
+        try:
+            return self.session.solver.compact()
+        except (Stop, TimeoutError) as error:
+            raise ProviderError(str(error) or "The model took too long to summarise the conversation.") from None
+
+    def use_model(self, name: str, base_url: str | None = None) -> None:
+        """The strategy follows the model, unless the user chose one."""
+        options = {**self._chosen, "model": name, "base_url": base_url}
+        unset = replace(self._settings, strategy=None, tool_calls=None)
+        self._settings = session.with_defaults(config.override(unset, options, ""), self._show)
+        if self._session:
+            self._session.switch(self._settings)
+
+    def files(self) -> Sequence[str]:
+        """What the model can see. Nothing before the first message, which makes the copy."""
+        return self._session.workshop.visible(tree_of(self.events)).paths if self._session else ()
+
+    def status(self) -> Status:
+        events, settings = self.events, self._settings
+        if self._session is None:
+            return Status(settings.model or "local", 0, settings.context_window, Usage(), 0)
+        model, workspace = self._session.solver.model, self._session.run.workspace
+        replied = last(since(events[opening(events) :], Compacted), Replied)
+        counted = replied.reply.usage.input_tokens + replied.reply.usage.output_tokens if replied else 0
+        return Status(
+            model.name if model else settings.model or "local",
+            counted or prompt_tokens(Prompt(*conversation(events))),
+            model.window if model else settings.context_window,
+            spent(events),
+            len(workspace.changes(decisions.delivered(events), tree_of(events))),
+        )
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _turn(self, work: Callable[[], None]) -> Review:
+        """Ctrl-C ends the turn, and leaves the conversation as it is."""
+        try:
+            work()
+        except KeyboardInterrupt:
+            self.session.solver.cancel()
+            finished = last(since(self.events, Replied), ToolFinished)
+            if finished and not finished.ok:  # its command may still be running
+                self.session.workshop.reopen()
+        return self.review()
+
+    def _open_turn(self, text: str, *then: Event) -> None:
+        """All of it is stored at once, so that the work is never seen against the wrong state of the folder."""
+        opened = self.session
+        close_open_calls(opened.log)
+        opened.solver.referee.snapshot()
+        news = catch_up(opened)
+        ahead = [*self.events, *news]
+        is_afresh = bool(text) and tree_of(ahead) == base_of(ahead)
+        if is_afresh:
+            checks = session.checks_for(opened.run.workspace, footing_of(ahead), opened.settings, text, "chat")
+            news += [checks] if checks != last(ahead, ChecksChosen) else []
+        opened.log.emit_all(*news, Continued(opened.settings, text, "chat" if text else None, is_afresh), *then)
+
+
+def _undoable(events: Sequence[Event]) -> list[tuple[int, str, str]]:
+    """The index of each turn's end with the work before and after it. An apply has no trees."""
+    found: list[tuple[int, str, str]] = []
+    before = tree = start_of(events).base
+    is_undoing = False
+    for index, event in enumerate(events):
+        match event:
+            case Snapshot():
+                tree = event.tree
+            case Continued():
+                before, is_undoing = tree, False
+            case Rewound(undoes=int(undone)):
+                found, is_undoing = [each for each in found if each[0] != undone], True
+            case RunEnded() if event.tree != before and not is_undoing:
+                found.append((index, before, event.tree))
+            case Applied() if not found or found[-1][1] or found[-1][2] != event.tree:
+                found.append((index, "", event.tree))
+            case Undone():
+                applies = [each for each in found if not each[1]]
+                found = [each for each in found if each not in applies[-1:]]
+    return found

@@ -1,0 +1,128 @@
+"""The questions that every layer asks of a log."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from smolforge.events.kinds import (
+    AttemptEnded,
+    Billed,
+    Compacted,
+    Continued,
+    Event,
+    PlanAdopted,
+    PlanAsked,
+    PlanClosed,
+    PlanProposed,
+    Rebased,
+    Replied,
+    RunStarted,
+    Sampled,
+    Snapshot,
+    StepStarted,
+    TestsLocked,
+)
+from smolforge.events.orders import Settings
+from smolforge.events.records import Mode, Usage
+
+E = TypeVar("E", bound=Event)
+
+
+def every(events: Sequence[Event], kind: type[E]) -> list[E]:
+    return [event for event in events if isinstance(event, kind)]
+
+
+def last(events: Sequence[Event], kind: type[E]) -> E | None:
+    return next((event for event in reversed(events) if isinstance(event, kind)), None)
+
+
+def since(events: Sequence[Event], *kinds: type[Event]) -> Sequence[Event]:
+    """What came after the latest event of these kinds; everything if there is none."""
+    for index in range(len(events) - 1, -1, -1):
+        if isinstance(events[index], kinds):
+            return events[index + 1 :]
+    return events
+
+
+def start_of(events: Sequence[Event]) -> RunStarted:
+    return next(event for event in events if isinstance(event, RunStarted))
+
+
+def settings_of(events: Sequence[Event]) -> Settings:
+    return (last(events, Continued) or start_of(events)).settings
+
+
+def mode_of(events: Sequence[Event]) -> Mode:
+    return next((event.mode for event in reversed(every(events, Continued)) if event.mode), start_of(events).mode)
+
+
+def footing_of(events: Sequence[Event]) -> RunStarted | Rebased:
+    """The latest word on the state of the user's folder."""
+    return last(events, Rebased) or start_of(events)
+
+
+def base_of(events: Sequence[Event]) -> str:
+    """What the work is a change to."""
+    return footing_of(events).base
+
+
+def work_of(events: Sequence[Event]) -> Sequence[Event]:
+    """What has happened since the request that began the present change. A conversation may hold many changes."""
+    starts = [n for n, event in enumerate(events) if isinstance(event, Continued) and event.afresh]
+    return events[starts[-1] :] if starts else events
+
+
+def round_of(events: Sequence[Event]) -> Sequence[Event]:
+    """What has happened since the user, or a step of the plan, last asked for something."""
+    for index in range(len(events) - 1, -1, -1):
+        if isinstance(event := events[index], StepStarted) or (isinstance(event, Continued) and event.feedback):
+            return events[index:]
+    return events
+
+
+def locked_of(events: Sequence[Event]) -> TestsLocked | None:
+    return last(work_of(events), TestsLocked)
+
+
+def planning_of(events: Sequence[Event]) -> PlanAsked | PlanProposed | PlanAdopted | None:
+    """How far the plan that steers this run has come, if one does."""
+    for event in reversed(events):
+        if isinstance(event, PlanAsked | PlanProposed | PlanAdopted | PlanClosed):
+            return None if isinstance(event, PlanClosed) else event
+    return None
+
+
+def tree_of(events: Sequence[Event]) -> str:
+    """The state of the work."""
+    snapshot = last(events, Snapshot)
+    return snapshot.tree if snapshot else start_of(events).base
+
+
+def request_of(events: Sequence[Event]) -> str:
+    """The request, with all that the user added to it."""
+    work = work_of(events)
+    feedback = [event.feedback for event in every(work, Continued) if event.feedback]
+    return "\n\n".join([*(event.request for event in every(work, RunStarted)), *feedback])
+
+
+def spent(events: Sequence[Event]) -> Usage:
+    usages = [usage for event in events for usage in _usages(event)]
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    return Usage(
+        requests=sum(usage.requests for usage in usages),
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        cached_tokens=sum(usage.cached_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cost_usd=sum(costs) if costs else None,
+        seconds=sum(usage.seconds for usage in usages),
+    )
+
+
+def _usages(event: Event) -> Sequence[Usage]:
+    match event:
+        case Replied(reply):
+            return (reply.usage,)
+        case Sampled(replies):
+            return [reply.usage for reply in replies]
+        case Billed(usage=usage) | Compacted(usage=usage) | AttemptEnded(usage=usage):
+            return (usage,)
+    return ()

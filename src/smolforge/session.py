@@ -1,0 +1,218 @@
+"""A run that is open for work. This is the one place where a model and a sandbox are chosen."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from smolforge import config, intent, plans, runs
+from smolforge.attempts import Team
+from smolforge.events import (
+    ChecksChosen,
+    Continued,
+    Event,
+    Mode,
+    Notice,
+    PlanAsked,
+    PlanProposed,
+    Rebased,
+    Rewound,
+    RunEnded,
+    RunStarted,
+    Settings,
+    Snapshot,
+    Told,
+    footing_of,
+    last,
+    planning_of,
+    settings_of,
+    since,
+    tree_of,
+)
+from smolforge.loop import close_open_calls
+from smolforge.models import check_model, default_model, open_model
+from smolforge.models.codec import Codec
+from smolforge.prompts import prompt
+from smolforge.runs import OpenRun
+from smolforge.sandboxes import open_backend
+from smolforge.seams import Ask, Emit, Model, OpenSandbox, UsageError
+from smolforge.services import Services
+from smolforge.solve import Solver
+from smolforge.store import RunLog, Store
+from smolforge.text import shorten
+from smolforge.workshop import Workshop
+from smolforge.workspace import Workspace
+
+FIXED = (
+    *("check", "no_check", "stack", "stacks", "strategy", "attempts", "tool_calls", "tests_first", "include"),
+    *("read", "write", "no_shell", "minimal"),
+)
+
+
+class Session:
+    """Whatever it opens is closed with `stack`."""
+
+    def __init__(
+        self, stack: ExitStack, run: OpenRun, footing: RunStarted | Rebased, settings: Settings, ask: Ask | None = None
+    ) -> None:
+        self.run, self.log, self.settings = run, run.log, settings
+        self._ask, self._home = ask, config.home()
+        backend = open_backend(settings.sandbox)
+
+        def workshop(workspace: Workspace, open_sandbox: OpenSandbox, emit: Emit) -> Workshop:
+            return Workshop(workspace, open_sandbox, footing, settings, self._home, emit)
+
+        stack.callback(self._free_the_copy)
+        self.workshop = stack.enter_context(closing(workshop(run.workspace, backend, run.log.emit)))
+        self._team = partial(Team, run.log, run.workspace, backend, workshop)
+        self._models = stack.enter_context(ExitStack())
+        self.solver = self._solver()
+
+    @classmethod
+    def start(
+        cls,
+        stack: ExitStack,
+        request: str,
+        root: Path,
+        settings: Settings,
+        show: Emit,
+        *,
+        mode: Mode = "task",
+        ask: Ask | None = None,
+        plan: str | None = None,
+        plan_first: bool = False,
+    ) -> "Session":
+        """The run exists only once nothing stands in its way, so a usage error leaves nothing behind."""
+        if plan and plan_first:
+            raise UsageError("Choose one of --plan and --plan-first.")
+        store = stack.enter_context(closing(Store(config.home())))
+        name = runs.new_id()
+        try:
+            stack.enter_context(runs.held(name))
+            planning: list[Event] = [plans.adopt(store, str(root), plan, name)] if plan else []
+            workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings)))
+            is_new = intent.is_new(workspace.files(workspace.base), settings)
+            start = RunStarted(name, request, str(root), settings, workspace.base, is_new, workspace.left_out, mode)
+            checks = checks_for(workspace, start, settings, request, mode)
+            session = cls(stack, OpenRun(RunLog(store, name, show), workspace, store), start, settings, ask)
+        except BaseException:
+            shutil.rmtree(runs.folder(name), ignore_errors=True)
+            raise
+        session.log.emit_all(start, checks, *planning, *[PlanAsked()] * plan_first)
+        return session
+
+    @classmethod
+    def take_up(
+        cls, stack: ExitStack, name: str, options: Mapping[str, object], show: Emit, ask: Ask | None = None
+    ) -> "Session":
+        if fixed := [key for key in FIXED if options.get(key) not in (None, ())]:
+            flag = fixed[0].replace("_", "-")
+            raise UsageError(f"--{flag} is fixed when a run starts. Start a new run to change it.")
+        run = stack.enter_context(runs.opened(name, show))
+        events = runs.kept(run)
+        before = settings_of(events)
+        settings = config.override(before, options, "")
+        allowed = tuple(dict.fromkeys((*before.allow_test_changes, *settings.allow_test_changes)))
+        # After a kill the copy is ahead of the log, and is the better record of the work.
+        if last(since(events, Continued), RunEnded) or not run.workspace.copy.exists():
+            run.workspace.restore(tree_of(events))
+        session = cls(stack, run, footing_of(events), replace(settings, allow_test_changes=allowed), ask)
+        session.solver.settle()
+        return session
+
+    def go_on(self, feedback: str = "") -> None:
+        """Have the model go on. For a plan that awaits approval, feedback asks for another and silence approves."""
+        check_model(self.settings.model, self.settings.base_url)
+        events, news = self.log.events, list[Event]()
+        if isinstance(proposed := planning_of(events), PlanProposed) and last(since(events, PlanProposed), RunEnded):
+            news = [PlanAsked() if feedback else self.adopt(proposed.plan.name)]
+        self.log.emit_all(Continued(self.settings, feedback), *news)
+        self.solver.solve()
+
+    def adopt(self, plan: str) -> Event:
+        return plans.adopt(self.run.store, str(self.run.workspace.root), plan, self.log.run)
+
+    def verify(self) -> None:
+        self.log.emit(Continued(self.settings))
+        self.solver.verify()
+
+    def rewind(self, tree: str, *, undoes: int | None = None) -> None:
+        """Take the work back to this state, and judge it."""
+        close_open_calls(self.log)
+        self.solver.referee.snapshot()
+        paths = [file.path for file in self.run.workspace.changes(tree_of(self.log.events), tree)]
+        self.run.workspace.restore(tree)
+        told = Told(prompt("rewound", paths=shorten(", ".join(paths), 1000)))
+        self.log.emit_all(Continued(self.settings), Rewound(tree, undoes), Snapshot(tree), told)
+        self.solver.verify()
+
+    def switch(self, settings: Settings) -> None:
+        """Go on with another model, in the same sandbox."""
+        self._models.close()
+        self.settings = settings
+        self.solver = self._solver()
+
+    def _solver(self) -> Solver:
+        settings, root = self.settings, self.run.workspace.root
+
+        def model(name: str | None, base_url: str | None, window: int | None, native: bool) -> Model:
+            opened = open_model(name, base_url=base_url, window=window, home=self._home, emit=self.log.emit)
+            return self._models.enter_context(closing(Codec(opened, native=native)))
+
+        def main() -> Model:
+            return model(settings.model, settings.base_url, settings.context_window, settings.tool_calls == "native")
+
+        @cache
+        def writer() -> Model:
+            return model(settings.writer_model, settings.writer_base_url, None, False)
+
+        services = Services(
+            self._home,
+            self.run.store,
+            writer,
+            cache(lambda: config.extensions(root, settings, self.log.emit)),
+            self._ask,
+        )
+        return self._models.enter_context(closing(Solver(self.log, self.workshop, main, services, self._team())))
+
+    def _free_the_copy(self) -> None:
+        if last(since(self.log.events, Continued), RunEnded):
+            self.run.workspace.discard_copy()
+
+
+def settings_for(root: Path, options: Mapping[str, object], show: Emit) -> Settings:
+    return with_defaults(config.load(root, config.read(root / config.PROJECT_FILE), options, show), show)
+
+
+def with_defaults(settings: Settings, show: Emit) -> Settings:
+    """Small local models get more guidance, and no native tool calls."""
+    if not (settings.model or settings.base_url) and (found := default_model()):
+        model, variable = found
+        show(Notice(f"Using {model}, because {variable} is set. --model local uses the built-in model."))
+        settings = replace(settings, model=model)
+    check_model(settings.model, settings.base_url)
+    if settings.writer_model or settings.writer_base_url:
+        check_model(settings.writer_model, settings.writer_base_url)
+    if settings.minimal and (settings.no_shell or settings.strategy not in (None, "free")):
+        raise UsageError("--minimal is one shell tool under the free strategy. Drop it, or --no-shell and --strategy.")
+    is_local = (settings.model or "local").partition(":")[0] == "local"
+    return replace(
+        settings,
+        strategy=settings.strategy or ("guided" if is_local and not settings.minimal else "free"),
+        tool_calls=settings.tool_calls or ("text" if is_local else "native"),
+    )
+
+
+def checks_for(
+    workspace: Workspace, footing: RunStarted | Rebased, settings: Settings, request: str, mode: Mode
+) -> ChecksChosen:
+    """A new project's stack is read from its request, unless the model is left to lay it out."""
+    is_scaffolded = footing.new_project and not settings.minimal and (mode == "task" or settings.strategy != "free")
+    return intent.choose_checks(workspace.files(footing.base), settings, new_request=request if is_scaffolded else None)
+
+
+def copy(root: Path, state: Path, settings: Settings) -> Workspace:
+    return Workspace.create(root, state, include=settings.include, max_mb=settings.max_project_mb)
