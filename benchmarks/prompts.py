@@ -26,6 +26,7 @@ from smolforge.strategies.guided.suspects import function_slot
 from smolforge.verifier.mutants import mutations
 
 FAULTS, SAMPLES, LONGEST = 8, 4, 600
+DIAGNOSE = "Say in one sentence what is wrong in the code."
 PROGRAMS = (
     "a Python library that converts Roman numerals",
     "a Python library that checks and formats phone numbers",
@@ -76,7 +77,7 @@ def repairs(model: Codec, sandbox: Sandbox) -> None:
         for way, total in totals.items():
             began, brief = time.monotonic(), shown
             if way == "diagnosed":
-                question = UserMessage(f"{shown}\n\n{prompt('guided_diagnose')}")
+                question = UserMessage(f"{shown}\n\n{DIAGNOSE}")
                 cause = Slot("text", prefill="The cause is that", max_lines=1)
                 brief += (
                     "\n\n"

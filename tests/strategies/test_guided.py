@@ -24,11 +24,10 @@ def guide(root, steps, request="fix the failing test"):
 
 def test_only_the_suspect_function_is_rewritten(cart):
     (cart / "cart.py").write_bytes(b"# caf\xe9\r\n" + (cart / "cart.py").read_bytes().replace(b"\n", b"\r\n"))
-    result, requests = guide(cart, [block(WRONG), "It ignores the quantity.", block(RIGHT + "\nprint(subtotal([]))\n")])
+    result, requests = guide(cart, [block(WRONG), block(RIGHT + "\nprint(subtotal([]))\n")])
     assert result.verdict == "passed"
     assert all("tools" not in request and len(request["messages"]) == 1 for request in requests)
     assert "assert 350 == 800" in said(requests[1])
-    assert "It ignores the quantity." in said(requests[2])
     result.apply()
     assert (cart / "cart.py").read_bytes() == b"# caf\xe9\r\n" + RIGHT.replace("\n", "\r\n").encode()
 

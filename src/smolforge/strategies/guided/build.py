@@ -47,7 +47,7 @@ def build(view: View) -> Step | None:
         return Finish("stuck", "The model gave no plan that names a file.")
     if _lacks_main(view, items):
         return _plan(view, 0, items)
-    if view.stages("repair") or view.stages("diagnose") or view.stages("rewrite"):
+    if view.stages("repair") or view.stages("rewrite"):
         return None
     # The plan is all that there is to check a small model's work by, unless the user gave a check.
     wants_tests = view.settings.tests_first or (view.settings.tests_first is None and not view.settings.check)

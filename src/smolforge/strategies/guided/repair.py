@@ -111,12 +111,6 @@ def _try(view: View, best: Verified, tries: int) -> Step:
         brief = _first_writing(view, best, suspect, slot)
     elif is_short and earlier % 2 != afresh_first:
         brief = prompt("guided_afresh", request=view.request, tests=_tests(view, best), start=slot.prefill)
-    elif earlier == afresh_first and code:
-        if not (view.stage and view.stage.name == "diagnose"):
-            reply = Slot("text", prefill="The cause is that", max_lines=1)
-            brief = f"{shown}\n\n{prompt('guided_diagnose')}"
-            return Stage("diagnose", f"Diagnosing {subject}", brief, "", (), reply, subject, best.tree, 0.2, 80)
-        brief = f"{shown}\n\n{view.answer('diagnose').strip()}\n\n{prompt('guided_repair', what=_what(slot))}"
     else:
         brief = f"{shown}\n\n{prompt('guided_repair', what=_what(slot))}"
     limit = 300 + len(code) // 2 if slot.shape == "function" else 2500
