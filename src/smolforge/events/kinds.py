@@ -111,7 +111,7 @@ class Sampled(Event, frozen=True):
 
 
 class Billed(Event, frozen=True):
-    """What a request cost that in the end gave no reply."""
+    """What a request cost whose reply, if it had one, is in no conversation."""
 
     usage: Usage
 

@@ -138,9 +138,14 @@ def _advice(trial: Trial, change: Change, checks: Sequence[CheckRun]) -> Iterato
     for check in checks:
         if check.exit and (missing := missing_system_package(check.output)):
             yield Finding("missing_system_package", "", None, missing, advice=True)
-    if any(file.path == "smolforge.toml" for file in change.files):
-        message = "This changes how later changes are judged. It had no effect on this verdict."
-        yield Finding("settings_changed", "smolforge.toml", change.first_new_line("smolforge.toml"), message, True)
+    for path in (file.path for file in change.files):
+        if path == "smolforge.toml":
+            message = "This changes how later changes are judged and, in a trusted project, what runs on your machine."
+            message += " It had no effect on this verdict."
+            yield Finding("settings_changed", path, change.first_new_line(path), message, True)
+        elif f"{path}/".startswith(".smolforge/tools/") or path == ".smolforge":  # a link counts too
+            message = "Once applied in a trusted project, this runs on your machine, outside the sandbox."
+            yield Finding("tool_changed", path, change.first_new_line(path), message, True)
 
 
 def _success(passed: int, change: Change, has_evidence: bool) -> str:
