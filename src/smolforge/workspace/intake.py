@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from smolforge.seams import Mount, UsageError
-from smolforge.workspace import history, mounts
+from smolforge.workspace import history, mounts, stamps
 from smolforge.workspace.copies import furnish, take
 from smolforge.workspace.folder import Folder
 from smolforge.workspace.layout import Layout
@@ -35,14 +35,12 @@ def refuse_unfit(root: Path) -> None:
 
 
 def take_in(root: Path, state: Path, snapshots: Snapshots, include: tuple[str, ...], max_mb: int) -> Layout:
-    repository = Repository.find(root)
-    outer = repository.outer_ignores() if repository else global_ignores(state)
-    private = _private_paths(root, state, repository)
+    repository, began = Repository.find(root), stamps.now()
+    outer, private = rules_for(root, state, repository)
     scanner = Scanner(outer, private, max_mb)
-    scanner.track(repository.tracked() if repository else ())
     (state / "copy").mkdir()
     with Folder(state / "copy") as copy:
-        scan, base = _copy(root, scanner, snapshots, copy) if root.exists() else (Scan(), EMPTY_TREE)
+        scan, base = _copy(root, scanner, repository, snapshots, copy) if root.exists() else (Scan(), EMPTY_TREE)
         extras = mounts.choose(root, scan, include, private, state)
         inside = [mount for mount in extras.mounts if mount.target.is_relative_to(root)]
         points = {str(mount.target.relative_to(root)): mount.source.is_dir() for mount in inside}
@@ -60,19 +58,32 @@ def take_in(root: Path, state: Path, snapshots: Snapshots, include: tuple[str, .
             mount_points=points,
         )
         furnish(copy, layout, state)
+    stamps.Stamps.of(base, scan, began).save(state)
     layout.save(state)
     return layout
 
 
-def _copy(root: Path, scanner: Scanner, snapshots: Snapshots, copy: Folder) -> tuple[Scan, str]:
+def rules_for(root: Path, state: Path, repository: Repository | None) -> tuple[list[tuple[str, str]], list[str]]:
+    """The ignore files from beyond the folder, and the paths in it that are not the project's."""
+    return repository.outer_ignores() if repository else global_ignores(state), _private_paths(root, state, repository)
+
+
+def survey(root: Path, source: Folder, scanner: Scanner, repository: Repository | None) -> Scan:
+    scanner.track(repository.tracked() if repository else ())
+    try:
+        return scanner.scan(source, lambda nested: tracked_in(root / nested))
+    except TooLargeError as error:
+        raise UsageError(
+            f"{root} is too large to copy: {error}. Name a smaller folder with -C, add what the work does not "
+            "need to .gitignore, or raise --max-project-mb."
+        ) from None
+
+
+def _copy(
+    root: Path, scanner: Scanner, repository: Repository | None, snapshots: Snapshots, copy: Folder
+) -> tuple[Scan, str]:
     with Folder(root) as source, Writer(snapshots) as writer:
-        try:
-            scan = scanner.scan(source, lambda nested: tracked_in(root / nested))
-        except TooLargeError as error:
-            raise UsageError(
-                f"{root} is too large to copy: {error}. Name a smaller folder with -C, add what the work does not "
-                "need to .gitignore, or raise --max-project-mb."
-            ) from None
+        scan = survey(root, source, scanner, repository)
         listing = {path: entry for path in scan.files if (entry := take(source, scan, path, writer, None, copy))}
         return scan, writer.tree(EMPTY_TREE, listing)
 

@@ -41,7 +41,7 @@ class Merger:
     read: Callable[[str], bytes]
     store: Callable[[bytes], str]
 
-    def merge(self, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
+    def merge(self, base: Entry | None, ours: Entry | None, theirs: Entry | None, *options: str) -> Entry | None:
         if ours in (base, theirs):
             return theirs
         if base == theirs:
@@ -58,9 +58,17 @@ class Merger:
             for path, entry in sides.items():
                 path.write_bytes(self.read(entry.blob))
             try:
-                return Entry(mode, self.store(self.snapshots.git.run("merge-file", "--stdout", *map(str, sides))))
+                merged = self.snapshots.git.run("merge-file", "--stdout", *options, *map(str, sides))
             except GitError:  # overlapping lines, or a binary file
                 raise ClashError from None
+        return Entry(mode, self.store(merged))
+
+    def settle(self, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
+        """Merge, and let `theirs` have the lines that clash, or the whole file where there are no lines to go by."""
+        try:
+            return self.merge(base, ours, theirs, "--theirs")
+        except ClashError:
+            return theirs
 
 
 def current(folder: Folder, path: str) -> Entry | None:
