@@ -12,7 +12,7 @@ from projects import BUG, FIX, said, write
 import smolforge
 from smolforge.budget import Budget
 from smolforge.compaction import Window, limits
-from smolforge.compaction.sizes import clip, share, tokens
+from smolforge.compaction.sizes import clip, share
 from smolforge.events import (
     Compacted,
     Notice,
@@ -28,6 +28,7 @@ from smolforge.events import (
 )
 from smolforge.seams import ContextOverflowError, Prompt, Stop, UserMessage
 from smolforge.store import Store
+from smolforge.text import tokens
 
 REQUEST = "Fix the failing test. Don't touch $PRICES, größe or 数量."
 SUMMARY = "Plan: look around, then multiply in cart.py. Next: edit."

@@ -1,6 +1,7 @@
-"""Small things that every layer does with text: decode it, shorten it, match paths."""
+"""Small things that every layer does with text: decode it, count it, shorten it, match paths."""
 
 import codecs
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -12,6 +13,10 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# A token is a syllable, a pair of other letters, some indentation, or any other byte. So words come cheap, while
+# digits, hashes, base64 and scripts that a tokenizer may not know cost up to a token a byte.
+_TOKEN = re.compile(rb" ?(?:[A-Za-z]?[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,2}|[a-z]{1,2}|[!-/:-~])| {1,4}|.", re.DOTALL)
+_BYTES_PER_TOKEN = 3  # at most
 
 
 def decode(data: bytes) -> str:
@@ -35,6 +40,13 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = limit // 3
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[len(text) - (limit - head) :]}"
+
+
+@lru_cache(maxsize=8192)  # every turn asks about the same messages
+def tokens(text: str) -> int:
+    """A count without a tokenizer, which errs on the high side."""
+    data = text.encode(errors="replace")
+    return max(_TOKEN.subn(b"", data)[1], -(-len(data) // _BYTES_PER_TOKEN))
 
 
 @lru_cache(maxsize=64)

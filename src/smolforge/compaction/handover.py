@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from smolforge.compaction.sizes import clip, share, tokens
+from smolforge.compaction.sizes import clip, share
 from smolforge.context import opening
 from smolforge.events import (
     Call,
@@ -33,7 +33,7 @@ from smolforge.events import (
     work_of,
 )
 from smolforge.prompts import prompt
-from smolforge.text import shorten
+from smolforge.text import shorten, tokens
 
 EARLIER_MESSAGES = 1500  # characters
 

@@ -1,26 +1,14 @@
-"""Counts tokens without a tokenizer, erring on the high side, and shortens text to a count."""
+"""Counts the tokens of a prompt, erring on the high side, and shortens text to a count."""
 
 import json
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from smolforge.events import Reply
 from smolforge.seams import Message, Prompt
-from smolforge.text import shorten
+from smolforge.text import shorten, tokens
 
-# A token is a syllable, a pair of other letters, some indentation, or any other byte. So words come cheap, while
-# digits, hashes, base64 and scripts that a tokenizer may not know cost up to a token a byte.
-_TOKEN = re.compile(rb" ?(?:[A-Za-z]?[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,2}|[a-z]{1,2}|[!-/:-~])| {1,4}|.", re.DOTALL)
-_BYTES_PER_TOKEN = 3  # at most
 _FRAME = 16  # what a chat template puts around a message, a call or a tool
 _PREAMBLE = 200  # what a server or the text codec says about calling tools
-
-
-@lru_cache(maxsize=8192)  # every turn asks about the same messages
-def tokens(text: str) -> int:
-    data = text.encode(errors="replace")
-    return max(_TOKEN.subn(b"", data)[1], -(-len(data) // _BYTES_PER_TOKEN))
 
 
 def message_tokens(message: Message) -> int:
