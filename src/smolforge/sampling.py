@@ -83,7 +83,7 @@ class Sampler:
     def _sift(self, stage: Stage, replies: tuple[Reply, ...], seen: set[Hashable]) -> None:
         assert stage.slot and stage.start_from
         path, start, workspace = stage.slot.path, stage.start_from, self.trial.workshop.workspace
-        view = View(self.log.events, workspace.files)
+        view = View(self.log.events, self.trial.workshop.visible)
         versions = [(_identity(path, data), data) for reply in replies if (data := self._version(stage, reply))]
         new = {key: data for key, data in versions if key not in seen}
         seen.update(new)
@@ -101,7 +101,7 @@ class Sampler:
 
     def _earlier(self, stage: Stage) -> list[tuple[Stage, Reply]]:
         """What earlier stages drew for the same function. Had one passed, this stage would not have begun."""
-        view = View(self.log.events, self.trial.workshop.workspace.files)
+        view = View(self.log.events, self.trial.workshop.visible)
         batches = (pair for pair in allowance.drawn(view, stage.subject) if pair[0] is not view.stage)
         return [(earlier, reply) for earlier, replies in batches for reply in replies]
 
@@ -117,7 +117,7 @@ class Sampler:
     def _version(self, stage: Stage, reply: Reply) -> bytes | None:
         """The file with this reply in its slot and the standard imports that it forgot; None if that is not code."""
         assert stage.slot and stage.start_from
-        if not reply.calls:
+        if not reply.calls or not self.trial.workshop.workspace.may_change(stage.slot.path):
             return None
         path, given = stage.slot.path, json.loads(reply.calls[0].arguments)
         before = self.trial.workshop.workspace.files(stage.start_from).read(path)

@@ -9,6 +9,7 @@ from smolforge.seams import Log, ToolError
 from smolforge.stacks import detect, missing_system_package
 from smolforge.tools.bench import Bench, Offer
 from smolforge.tools.function import FunctionTool
+from smolforge.tools.scope import refuse_locked
 from smolforge.workshop import Workshop
 
 
@@ -50,10 +51,11 @@ class CommandTools:
         stack = (chosen.stack if chosen else None) or detect(files)
         try:
             manifests = self.workshop.environments.add(stack, files, packages, dev=dev)
+            refuse_locked(workspace, *manifests)
             for path, content in manifests.items():
                 self.workshop.shell.write(path, content)
         except (InstallError, OSError) as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(self.workshop.censored(str(error))) from None
         self.workshop.equip(stack, workspace.snapshot())
         recorded = f" and recorded in {', '.join(manifests)}" if manifests else ""
         return f"Installed{recorded}. Background processes may have been stopped."

@@ -11,6 +11,7 @@ from smolforge import edit
 from smolforge.seams import ToolError
 from smolforge.tools.bench import Bench, Offer
 from smolforge.tools.function import FunctionTool
+from smolforge.tools.scope import refuse_locked
 from smolforge.workshop import Workshop
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -68,7 +69,7 @@ class FileTools:
         if path.endswith("/"):
             raise ToolError(f"{path} is a folder. Write a file in it, and the folder is made.")
         with _errors(path):
-            target = self._inside(path)
+            target = self._writable(path)
             try:
                 before = self.workshop.shell.read(target, MAX_FILE_BYTES)
             except FileNotFoundError:
@@ -79,10 +80,14 @@ class FileTools:
     def edit(self, path: str, old: str, new: str, line: int = 0) -> str:
         """Replace the exact text `old`, which must occur once, or start on `line`."""
         with _errors(path):
-            target = self._inside(path)
+            target = self._writable(path)
             before = self.workshop.shell.read(target, MAX_FILE_BYTES)
             self.workshop.shell.write(target, edit.replace(before, old, new, line=line or None))
         return f"Edited {target}."
+
+    def _writable(self, path: str) -> str:
+        refuse_locked(self.workshop.workspace, target := self._inside(path))
+        return target
 
     def _inside(self, path: str, *, git: bool = False) -> str:
         """The path relative to the project, with links followed. Anything outside it is refused."""

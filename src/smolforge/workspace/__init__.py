@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from smolforge.events import FileChange
-from smolforge.seams import Files, Mount, SmolforgeError, UsageError
+from smolforge.events import FileChange, Settings
+from smolforge.seams import Files, Log, Mount, SmolforgeError, UsageError
 from smolforge.workspace.copies import WorkingCopy, furnish
 from smolforge.workspace.folder import Folder, delete
 from smolforge.workspace.intake import refuse_unfit, take_in
@@ -16,6 +17,10 @@ from smolforge.workspace.layout import Layout
 from smolforge.workspace.paths import folders_of, is_plain, listed, shown
 from smolforge.workspace.repository import Repository
 from smolforge.workspace.snapshots import EXECUTABLE, FILE, Entry, SnapshotFiles, Snapshots, Writer, difference
+
+if TYPE_CHECKING:
+    from smolforge.workspace.narrow import NarrowCopy
+    from smolforge.workspace.scope import Scope
 
 __all__ = ["Applied", "Workspace"]
 
@@ -32,6 +37,7 @@ class Workspace:
     def __init__(self, state: Path, layout: Layout, snapshots: Snapshots, copy: str = "copy") -> None:
         self._state, self._layout, self._snapshots = state, layout, snapshots
         self._working = WorkingCopy(state, layout, snapshots, copy)
+        self._narrow: NarrowCopy | None = None  # the same copy, under --read or --write
         self._lock = threading.Lock()
         self.root = Path(layout.root)
         self.copy = self._working.path
@@ -65,7 +71,52 @@ class Workspace:
 
     def fork(self, number: int) -> "Workspace":
         """A further copy with the same snapshots, which `restore` makes. Another thread may work in it."""
-        return Workspace(self._state, self._layout, self._snapshots, f"forks/{number}")
+        fork = Workspace(self._state, self._layout, self._snapshots, f"forks/{number}")
+        if self.scope:
+            fork._narrow_to(self.scope)
+        return fork
+
+    def narrow(self, settings: Settings, log: Log) -> None:
+        """Hold the copy and its snapshots to --read and --write. This comes before any snapshot or restore."""
+        if settings.read or settings.write:
+            from smolforge.workspace.scope import Scope, check_globs
+
+            check_globs("--read", settings.read, str(self.root))
+            check_globs("--write", settings.write, str(self.root))
+            with _explained("narrow the project to --read and --write"):
+                self._narrow_to(Scope(settings, self._snapshots, self.base, log)).begin()
+
+    def _narrow_to(self, scope: "Scope") -> "NarrowCopy":
+        from smolforge.workspace.narrow import NarrowCopy
+
+        name = str(self.copy.relative_to(self._state))
+        self._working = self._narrow = NarrowCopy(self._state, self._layout, self._snapshots, name, scope)
+        return self._narrow
+
+    @property
+    def scope(self) -> "Scope | None":
+        return self._narrow.scope if self._narrow else None
+
+    def may_change(self, path: str) -> bool:
+        return not (self.scope and self.scope.locks(path))
+
+    def confine(self, tree: str) -> str:
+        """A snapshot like `tree`, in which all that the model may not change is as the user has it now."""
+        return self._narrow.confine(tree) if self._narrow else tree
+
+    def seen(self, tree: str) -> str:
+        """A snapshot like `tree`, without the files that are hidden from the model."""
+        return self._narrow.seen(tree) if self._narrow else tree
+
+    def put_back(self) -> tuple[str, ...]:
+        """The files outside the scope that snapshots have found changed and put back, since this was last asked."""
+        return self._narrow.put_back() if self._narrow else ()
+
+    def copy_mounts(self, *, sealed: bool) -> tuple[Mount, ...]:
+        """`mounts` as the model may see them. With `sealed`, some files outside its scope are made read-only."""
+        if self._narrow is None:
+            return self.mounts
+        return self._narrow.mounts + (self._narrow.seals() if sealed else ())
 
     def snapshot(self) -> str:
         """The copy as it is now."""
@@ -158,7 +209,10 @@ class Workspace:
         from smolforge.workspace.sync import take_again
 
         with _explained(f"read {self.root}"):
-            return take_again(self._state, self._layout, self._snapshots)
+            now = take_again(self._state, self._layout, self._snapshots)
+        if self.scope:
+            self.scope.meet(now)
+        return now
 
     def merge(self, base: str, ours: str, theirs: str) -> tuple[str, tuple[str, ...]]:
         """Both changes to `base` in one snapshot, and the files in which they clash. There `theirs` wins."""

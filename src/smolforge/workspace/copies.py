@@ -105,14 +105,7 @@ class WorkingCopy:
         return self._tree
 
     def restore(self, tree: str) -> None:
-        wanted = self._snapshots.listing(tree)
-        if hidden := {*self._layout.private, *self._layout.mount_points}:
-            covered = {folder for folder in folders_of(wanted) if not hidden.isdisjoint((folder, *parents(folder)))}
-            wanted = {
-                path: entry
-                for path, entry in wanted.items()
-                if path not in hidden and path.rpartition("/")[0] not in covered
-            }
+        wanted = self._wanted(tree)
         self.path.mkdir(parents=True, exist_ok=True)
         self._pin([])
         for attempt in range(_ROUNDS):
@@ -121,12 +114,28 @@ class WorkingCopy:
                 edits = difference(present, wanted)
                 for path, entry in edits.items():
                     self._put(folder, path, entry)
-                furnish(folder, self._layout, self._state)
+                self._furnish(folder)
             if not edits:
                 return
             if attempt:  # written before and still not seen, so the rules ignore them
                 self._pin([*self._pinned, *(path for path in wanted if path not in present)])
         raise SmolforgeError("A command keeps changing the project's files, so they cannot be restored. Stop it first.")
+
+    def _wanted(self, tree: str) -> Listing:
+        return self._placeable(self._snapshots.listing(tree))
+
+    def _placeable(self, listing: Listing) -> Listing:
+        if not (hidden := {*self._layout.private, *self._layout.mount_points}):
+            return listing
+        covered = {folder for folder in folders_of(listing) if not hidden.isdisjoint((folder, *parents(folder)))}
+        return {
+            path: entry
+            for path, entry in listing.items()
+            if path not in hidden and path.rpartition("/")[0] not in covered
+        }
+
+    def _furnish(self, folder: Folder) -> None:
+        furnish(folder, self._layout, self._state)
 
     def _present(self, folder: Folder, wanted: Listing) -> dict[str, Entry]:
         """What is in the copy, without storing or even reading what is about to be removed."""

@@ -49,14 +49,16 @@ def borrow(template: Path, repository: Repository) -> list[Mount]:
 
 def invent(template: Path, objects: Path, snapshots: Snapshots, tree: str) -> list[Mount]:
     """One commit that holds `tree`. To be called before any snapshot that the sandbox should not see is stored."""
-    make_repository(template, _CONFIG)
-    if tree != EMPTY_TREE:
-        identity = ("-c", "user.name=smolforge", "-c", "user.email=smolforge@localhost")
-        commit = snapshots.git.run(*identity, "commit-tree", "-m", "The project before this run", tree).strip()
-        (template / "packed-refs").write_bytes(commit + b" refs/heads/main\n")
-        snapshots.git.with_index(template / "index").run("-c", "core.protectNTFS=false", "read-tree", tree)
+    _first_commit(template, snapshots, tree)
     shutil.copytree(snapshots.objects, objects, copy_function=_link)
     return [Mount(objects, OBJECTS)]
+
+
+def isolate(template: Path, snapshots: Snapshots, tree: str) -> None:
+    """One commit that holds `tree`, with its objects in the template and no others."""
+    if commit := _first_commit(template, snapshots, tree):
+        pack = str(template / "objects" / "pack" / "pack")
+        snapshots.git.run("pack-objects", "--quiet", "--revs", "--window=0", pack, feed=commit + b"\n")
 
 
 def exclude(template: Path, mount_points: Sequence[str]) -> None:
@@ -71,6 +73,17 @@ def install(template: Path, folder: Folder) -> None:
     folder.create(".git/objects/info/alternates", FILE, f"{OBJECTS}\n".encode())
     for name in ("objects/pack", "refs/heads", "refs/tags"):
         folder.descriptor(f".git/{name}", make=True)
+
+
+def _first_commit(template: Path, snapshots: Snapshots, tree: str) -> bytes | None:
+    make_repository(template, _CONFIG)
+    if tree == EMPTY_TREE:
+        return None
+    identity = ("-c", "user.name=smolforge", "-c", "user.email=smolforge@localhost")
+    commit = snapshots.git.run(*identity, "commit-tree", "-m", "The project before this run", tree).strip()
+    (template / "packed-refs").write_bytes(commit + b" refs/heads/main\n")
+    snapshots.git.with_index(template / "index").run("-c", "core.protectNTFS=false", "read-tree", tree)
+    return commit
 
 
 def _with_alternates(source: Path, target: Path, root: Path, depth: int = 5) -> list[Mount]:

@@ -1,7 +1,7 @@
 """The allow-list of ignored things that the sandbox gets to see, and the list of those it does not."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -38,6 +38,54 @@ def choose(root: Path, scan: Scan, include: Sequence[str], hidden: Collection[st
     extra = [mount.target for mount in mounts[_MOST_MOUNTS:]]
     extras.left_out += (str(target.relative_to(root)) for target in extra if target.is_relative_to(root))
     return Extras(mounts[:_MOST_MOUNTS], sorted(map(shown, extras.left_out)))
+
+
+def narrowed(root: Path, mounts: Sequence[Mount], is_seen: Callable[[str], bool]) -> tuple[Mount, ...]:
+    """The environments, and of the other ignored files those that may be seen. The user's history is left out."""
+    kept = [mount for mount in mounts if _is_environment(mount.source) or _is_environment(mount.target)]
+    for mount in mounts:
+        if mount not in kept and mount.target.is_relative_to(root):
+            kept += _pieces(root, mount, is_seen)
+    return tuple(kept[:_MOST_MOUNTS])
+
+
+def files_in(root: Path, mounts: Sequence[Mount]) -> Iterator[str]:
+    """The project's files that are mounted and not copied. An environment counts as one."""
+    for mount in mounts:
+        if mount.target.is_relative_to(root):
+            path = str(mount.target.relative_to(root))
+            if _is_environment(mount.source) or not mount.source.is_dir():
+                yield path + "/" * mount.source.is_dir()
+            else:
+                yield from files_in(root, _children(mount))
+
+
+def is_plain_file(path: Path) -> bool:
+    """A regular file with no link on the way to it."""
+    return os.path.isfile(path) and os.path.realpath(path) == str(path)
+
+
+def _pieces(root: Path, mount: Mount, is_seen: Callable[[str], bool]) -> list[Mount]:
+    if _is_environment(mount.source):
+        return [mount]
+    path = str(mount.target.relative_to(root))
+    if not (children := _children(mount)):
+        return [mount] if is_seen(path + "/" * mount.source.is_dir()) and os.access(mount.source, os.R_OK) else []
+    pieces = [piece for child in children for piece in _pieces(root, child, is_seen)]
+    return [mount] if pieces == children else pieces
+
+
+def _children(mount: Mount) -> list[Mount]:
+    """Links are passed over: in a folder that is mounted whole they lead only to what the sandbox has anyway."""
+    try:
+        with os.scandir(mount.source) as listing:
+            return [
+                Mount(Path(entry.path), mount.target / entry.name, "scratch" if entry.is_dir() else "read")
+                for entry in sorted(listing, key=lambda entry: entry.name)
+                if not entry.is_symlink()
+            ]
+    except OSError:
+        return []
 
 
 class _Chooser:
