@@ -1,0 +1,105 @@
+"""Markdown, completion and the status line, without a terminal."""
+
+import io
+import random
+import re
+
+import pytest
+from projects import commit, git, write
+
+from smolforge.cli.chat.completion import best, listing
+from smolforge.cli.chat.outcome import sizes, status_line
+from smolforge.cli.chat.prose import Prose
+from smolforge.cli.chat.screen import Screen
+from smolforge.cli.chat.view import ChatView
+from smolforge.conversation import Status
+from smolforge.events import Replied, Reply, Slot, Stage, StageStarted, TextStreamed, Usage
+
+
+def shown(*pieces):
+    stream = io.StringIO()
+    prose = Prose(Screen(stream))
+    for piece in pieces:
+        prose.feed(piece)
+    prose.close()
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("\n# Title\r\n\r\n\r\nSome *words* in `a*b*c`.\n\n", "Title\n\nSome words in a*b*c.\n"),
+        ("- one\n  - two\n10. ten\n> said", "• one\n  • two\n10. ten\n│ said\n"),
+        ("__init__.py has Vec<T> and [docs](http://a.invalid)", "__init__.py has Vec<T> and docs (http://a.invalid)\n"),
+        ("````md\n```\n# *kept*\n\n```\n````\n*out*", "  ```\n  # *kept*\n\n  ```\nout\n"),
+        ("1. Run:\n   ```sh\n   ls *a*\n   ```\n2. Done", "1. Run:\n     ls *a*\n2. Done\n"),
+        ("Code:\n\n    a*b*c", "Code:\n\n    a*b*c\n"),
+        ("| a | n |\n|---|--:|\n| `x|y` | 10 |\nEnd", "a      n\n────────\nx|y   10\nEnd\n"),
+        ("- " + "word " * 25, "• " + "word " * 18 + "word\n  " + "word " * 5 + "word\n"),
+    ],
+)
+def test_markdown(source, expected):
+    assert shown(source) == expected
+
+
+def test_any_text_looks_the_same_however_it_arrives_and_holds_only_colours(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    parts = ["\n", "\n", "\n\n", "```", "```py\n", "|", "|-|\n", "- ", "> ", "# ", "*", "**", "_", "`", " ", "    "]
+    parts += ["\x1b[2J", "\x9b", "\r", "\t", "\u202e", "[a](", ")", "[red]", "&#27;", "<x:%1b>", '"""', "日本", "\\"]
+    rng = random.Random(5)
+    for _ in range(200):
+        pieces = [rng.choice(parts) if rng.random() < 0.8 else "plum" for _ in range(40)]
+        text = "".join(pieces)
+        whole = shown(text)
+        assert shown(*text) == whole
+        assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", re.sub(r"\x1b\[[0-9;]*m", "", whole))
+
+
+def test_nothing_of_an_enormous_line_or_table_is_lost():
+    assert shown(*["[*a "] * 20_000).count("a") == 20_000
+    assert shown("| x | y |\n" * 450).count("x") == 450
+    assert "deep" in shown("> " * 500 + "deep")
+
+
+def test_code_that_fills_a_slot_leaves_no_trace_but_an_answer_does():
+    stream = io.StringIO()
+    screen = Screen(stream)
+    screen.is_live = True
+    view = ChatView(screen, screen)
+    for name, text in (("code", "x = 1"), ("answer", "It **adds**.")):
+        view(StageStarted(Stage(name, "Writing a.py", "", slot=Slot("text"))))
+        view(TextStreamed(text))
+        view(Replied(Reply(text)))
+    assert stream.getvalue() == "● Writing a.py\nIt adds.\n"
+
+
+def test_files_are_ranked_by_how_well_their_names_fit():
+    paths = [f"pkg/m{n}/file{n}.py" for n in range(50_000)]
+    paths += ["c/a/r/t.py", "tests/test_cart.py", "src/shop/Cart.py", "a[1]^.py"]
+    assert best(paths, "cart") == ["src/shop/Cart.py", "tests/test_cart.py", "c/a/r/t.py"]
+    assert best(paths, "[1]^") == ["a[1]^.py"]
+    assert best(paths, "file4999")[0] == "pkg/m4999/file4999.py"
+
+
+def test_a_folder_is_listed_without_what_is_ignored_with_or_without_git(tmp_path):
+    write(tmp_path, {".gitignore": b"\xef\xbb\xbfout/\r\n*.log\r\n", "out/a": "", "src/a.log": "", "src/a.py": ""})
+    assert sorted(listing(tmp_path)) == [".gitignore", "src/a.py"]
+    git(commit(tmp_path), "config", "core.fsmonitor", "touch ran; false")
+    assert sorted(listing(tmp_path)) == [".gitignore", "src/a.py"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_lines_are_counted_for_each_file(tmp_path):
+    commit(write(tmp_path, {"a b.txt": "-- x\nkept\n", "gone": "1\n"}))
+    write(tmp_path, {"a b.txt": "kept\n++ y\ndiff --git z\n", "é.bin": b"\0\1"})
+    (tmp_path / "gone").unlink()
+    git(tmp_path, "add", "-A")
+    found = sizes(git(tmp_path, "diff", "--cached", "--binary", "--no-renames"))
+    assert found == {"a b.txt": "+2 -1", "gone": "+0 -1 (deleted)", "é.bin": "binary (new)"}
+
+
+def test_the_status_line_fits_the_screen():
+    status = Status("anthropic:a-model-with-a-long-name", 12_400, 200_000, Usage(requests=2, cost_usd=0.25), 2)
+    wide = "anthropic:a-model-with-a-long-name · context 12k of 200k (6%) · $0.25 · 2 files pending"
+    assert status_line(status, 100) == wide
+    assert status_line(status, 40) == "a-model-with-… · 6% · $0.25 · 2 pending"
