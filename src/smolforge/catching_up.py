@@ -1,9 +1,7 @@
 """Brings what the user did in the real folder into a conversation's copy."""
 
-from msgspec.structs import replace
-
 from smolforge import decisions, intent
-from smolforge.events import Event, Rebased, Snapshot, Told, base_of, locked_of, tree_of
+from smolforge.events import Event, Rebased, Snapshot, Told, base_of, tree_of
 from smolforge.prompts import prompt
 from smolforge.session import Session
 from smolforge.text import shorten
@@ -22,13 +20,10 @@ def catch_up(session: Session) -> list[Event]:
     news: list[Event] = [
         Rebased(now, intent.is_new(workspace.files(now), session.settings), edited, conflicts),
         Snapshot(tree),
+        *decisions.relocked(events, workspace, now),
     ]
-    if locked := locked_of(events):
-        reference, _ = workspace.merge(base_of(events), locked.reference, now)
-        news.append(replace(locked, reference=reference))
     if edited:
-        clash = f"Where you had both changed the same lines, theirs replaced yours: {', '.join(conflicts)}"
-        news.append(
-            Told(prompt("rebased", paths=shorten(", ".join(edited), 1000), conflicts=clash if conflicts else ""))
-        )
+        clashes = shorten(", ".join(path for path in conflicts if path in visible), 1000)
+        clashes = clashes and f"Where you had both changed the same lines, theirs replaced yours: {clashes}"
+        news.append(Told(prompt("rebased", paths=shorten(", ".join(edited), 1000), conflicts=clashes)))
     return news

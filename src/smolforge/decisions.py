@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 
-from smolforge.events import Applied, Event, Rebased, Undone, base_of, every, since
+from msgspec.structs import replace
+
+from smolforge import intent
+from smolforge.events import Applied, Event, Rebased, TestsLocked, Undone, base_of, every, locked_of, settings_of, since
+from smolforge.lineage import Lineage
 from smolforge.review import commit_message, ending, review
 from smolforge.runs import OpenRun, applied_trees, kept
+from smolforge.seams import UsageError
+from smolforge.workspace import Workspace
 
 
 def apply(run: OpenRun, *, commit: bool) -> tuple[str, ...]:
     events, recent = kept(run), since(run.log.events, Rebased)
     base, tree, applied = base_of(events), ending(events).tree, applied_trees(recent)
+    if commit and tree == base and not applied and applied_trees(events):
+        raise UsageError("Nothing is pending. What was applied earlier is now part of your folder: commit it with git.")
     old = next((earlier for earlier in reversed(applied) if earlier != tree), base)
     commits = [event.tree for event in every(recent, Applied) if event.commit and event.tree != tree]
     committed = next((earlier for earlier in reversed(applied) if earlier in commits), base)
@@ -27,9 +35,27 @@ def apply(run: OpenRun, *, commit: bool) -> tuple[str, ...]:
 
 
 def undo(run: OpenRun) -> tuple[str, ...]:
-    changed = run.workspace.undo()
-    run.log.emit(Undone())
+    """Take the latest apply out of the user's folder. Its work is then pending again."""
+    events, workspace = run.log.events, run.workspace
+    lineage, changed = Lineage(events, workspace), workspace.undo()
+    if (absorbed := lineage.absorbed) and not lineage.recent:
+        base, _ = workspace.merge(absorbed.new, absorbed.old, lineage.base)
+        is_new = intent.is_new(workspace.files(base), settings_of(events))
+        run.log.emit_all(Rebased(base, is_new), Undone(), *relocked(events, workspace, base))
+    else:
+        run.log.emit(Undone())
     return changed
+
+
+def relocked(events: Sequence[Event], workspace: Workspace, base: str) -> list[TestsLocked]:
+    """The locked tests over a new base. Those that the user has taken in, and then edited or deleted, are theirs."""
+    if (locked := locked_of(events)) is None:
+        return []
+    known = delivered(events)
+    reference, _ = workspace.merge(base_of(events), locked.reference, known)
+    reference, _ = workspace.merge(known, reference, base)
+    present = set(workspace.files(reference).paths)
+    return [replace(locked, reference=reference, paths=tuple(path for path in locked.paths if path in present))]
 
 
 def delivered(events: Sequence[Event]) -> str:

@@ -5,7 +5,7 @@ import random
 import shutil
 
 import pytest
-from folders import LINES, changed, git, paths, repository, script, write
+from workspace.folders import LINES, changed, git, paths, repository, script, write
 
 from smolforge.seams import UsageError
 from smolforge.workspace import Workspace, stamps, sync

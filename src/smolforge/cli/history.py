@@ -1,5 +1,6 @@
 """The commands that look at stored runs and decide on them."""
 
+import shlex
 import sys
 import time
 
@@ -13,6 +14,13 @@ from smolforge.cli.terminal import VERDICT_STYLES, err, one_line, out
 
 _run = click.argument("name", metavar="RUN")
 _run_or_last = click.argument("name", metavar="[RUN]", default="last")
+
+
+def load_change(name: str, dir: str | None) -> "smolforge.Result":
+    """Here `last` passes over questions, which change nothing."""
+    from smolforge import runs
+
+    return smolforge.load(runs.find(name, None if dir is None else runs.project(dir), questions=False))
 
 
 @click.command("list")
@@ -34,6 +42,9 @@ def list_runs(dir: str | None, everywhere: bool, limit: int, as_json: bool) -> N
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
         verdict = terminal.paint(f"{run.verdict or '-':10}", VERDICT_STYLES.get(run.verdict or "", ""))
         what = f"{run.dir.rpartition('/')[2]}: {run.request}" if several else run.request
+        kinds = {"chat": f"chat, {run.messages} message{'s' * (run.messages != 1)}", "question": "question"}
+        if tags := ", ".join(filter(None, (kinds.get(run.mode, ""), "pruned" * run.pruned))):
+            what = f"[{tags}] {what}"
         what = terminal.paint(one_line(what, max(terminal.width - 52, 20)))
         terminal.write(f"{run.run}  {when}  {verdict}  {run.state:11}  {what}\n")
 
@@ -57,7 +68,7 @@ def show(name: str, dir: str | None, as_json: bool) -> None:
 @options.project
 def diff(name: str, dir: str | None) -> None:
     """Print a run's change, as a patch for git apply."""
-    result, terminal = smolforge.load(name, dir=dir), out()
+    result, terminal = load_change(name, dir), out()
     if sys.stdout.isatty():
         terminal.write("".join(terminal.paint(*line) + "\n" for line in diff_lines(result.diff)))
     else:
@@ -68,13 +79,24 @@ def diff(name: str, dir: str | None) -> None:
 @_run
 @options.project
 @click.option("--commit", is_flag=True, help="Also commit the change, and nothing else.")
+@click.option("--branch", metavar="NAME", help="Instead, make a branch with a commit for each checkpoint.")
 @options.as_json
-def apply(name: str, dir: str | None, commit: bool, as_json: bool) -> None:
+def apply(name: str, dir: str | None, commit: bool, branch: str | None, as_json: bool) -> None:
     """Write a run's change into the project, whole or not at all."""
-    result = smolforge.load(name, dir=dir)
-    changed = apply_result(err() if as_json else out(), result, commit=commit)
+    if commit and branch is not None:
+        raise click.UsageError("Choose one of --commit and --branch.")
+    result, notes = load_change(name, dir), err() if as_json else out()
+    if branch is None:
+        done: dict[str, object] = {"changed": apply_result(notes, result, commit=commit)}
+    else:
+        commits = result.branch(branch)
+        done = {"changed": (), "branch": branch, "commits": commits}
+        if result.verdict != "passed":
+            notes.line(f"Note that the verdict is {result.verdict}. {result.reason}", "yellow")
+        notes.line(f"Made the branch {branch} with {len(commits)} commit{'s' * (len(commits) != 1)}.")
+        notes.line(f"Your folder is unchanged. To work on it: git switch {shlex.quote(branch)}")
     if as_json:
-        print_json({"run": result.run, "changed": changed})
+        print_json({"run": result.run, **done})
 
 
 @click.command()
@@ -83,7 +105,7 @@ def apply(name: str, dir: str | None, commit: bool, as_json: bool) -> None:
 @options.as_json
 def undo(name: str, dir: str | None, as_json: bool) -> None:
     """Take an applied change out again, keeping your later edits."""
-    result = smolforge.load(name, dir=dir)
+    result = load_change(name, dir)
     changed = result.undo()
     if as_json:
         print_json({"run": result.run, "changed": changed})
@@ -96,6 +118,6 @@ def undo(name: str, dir: str | None, as_json: bool) -> None:
 @options.project
 def discard(name: str, dir: str | None) -> None:
     """Decide against a run's change."""
-    result = smolforge.load(name, dir=dir)
+    result = load_change(name, dir)
     result.discard()
     out().line(f"Discarded run {result.run}.")

@@ -34,7 +34,7 @@ class Applier:
         if not wanted:
             return [], None
         with self._locked() as (folder, journal, made_root):
-            earlier = next((change for change in journal.applied if (change.old, change.new) == (old, new)), None)
+            earlier = next((change for change in journal.applied[-1:] if (change.old, change.new) == (old, new)), None)
             if earlier and all(current(folder, step.path) == step.before for step in earlier.steps):
                 journal.applied.remove(earlier)  # the user has taken it all out by hand
                 earlier = None
@@ -146,7 +146,7 @@ class Applier:
             change.commit = commit.find(repository, change.committing) or repository.commit_id("HEAD")
             commit.update_index(repository, change.committing)
         change.committing = None
-        for earlier in journal.applied:
+        for earlier in journal.applied[-1:]:
             if (earlier.old, earlier.new) == (change.old, change.new):
                 earlier.commit = change.commit
                 break

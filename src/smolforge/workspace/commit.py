@@ -44,56 +44,74 @@ def initialize(root: Path) -> Repository:
     raise UsageError(f"Git will not use a repository in {root}. Run `git status` there to see why.")
 
 
-def prepare(repository: Repository, snapshots: Snapshots, steps: Sequence[Step], message: str) -> Commit | None:
-    """Replay the change on HEAD and on the index. None if HEAD has it already."""
-    git = repository.git
-    parent = repository.commit_id("HEAD")
-    head = parse_tree(git.run("ls-tree", "-r", "-z", parent)) if parent else {}
-    rows = (row.partition("\t") for row in repository.index)
-    index = {path: Entry(*fields.split()[1:3]) for fields, _, path in rows}
-    paths = [repository.prefix + step.path for step in steps]
-    _refuse_unready(repository, paths, {path for path, entry in (head | index).items() if entry.mode == SUBMODULE})
-    _refuse_new_hooks(repository, paths)
+class Replay:
+    """Turns the files of a snapshot into the repository's own, and merges them with what it has."""
 
-    def store(data: bytes, *options: str) -> str:
-        return git.run("hash-object", "-w", "--stdin", *options, feed=data).decode().strip()
+    def __init__(self, repository: Repository, snapshots: Snapshots) -> None:
+        self.repository, self._snapshots, git = repository, snapshots, repository.git
+        self.parent = repository.commit_id("HEAD")
+        self.head = parse_tree(git.run("ls-tree", "-r", "-z", self.parent)) if self.parent else {}
+        rows = (row.partition("\t") for row in repository.index)
+        self.index = {path: Entry(*fields.split()[1:3]) for fields, _, path in rows}
+        self.merger = Merger(snapshots, lambda blob: git.run("cat-file", "blob", blob), self._store)
 
-    merger = Merger(snapshots, lambda blob: git.run("cat-file", "blob", blob), store)
-
-    def stored(path: str, entry: Entry | None) -> Entry | None:
+    def stored(self, path: str, entry: Entry | None) -> Entry | None:
         """As `git add` would store it."""
         if entry is None:
             return None
-        data = snapshots.read(entry.blob)
-        blob = store(data) if entry.mode == LINK else store(data, f"--path={path}")
+        data, read = self._snapshots.read(entry.blob), self.merger.read
+        blob = self._store(data) if entry.mode == LINK else self._store(data, f"--path={path}")
         # Git stops converting line endings in a file that was committed with CRLF, but hash-object does not know.
-        crlf = b"\r\n" in data and path in head and b"\r\n" in merger.read(head[path].blob)
-        if crlf and merger.read(blob) == data.replace(b"\r\n", b"\n"):
-            blob = store(data)
+        crlf = b"\r\n" in data and path in self.head and b"\r\n" in read(self.head[path].blob)
+        if crlf and read(blob) == data.replace(b"\r\n", b"\n"):
+            blob = self._store(data)
         return Entry(entry.mode, blob)
 
-    result = Commit(message, parent, {}, {})
-    no_blob = "0" * (64 if repository.object_format == "sha256" else 40)
-    entangled = []
+    def row(self, entry: Entry | None) -> str:
+        return " ".join(entry or ("0", "0" * (64 if self.repository.object_format == "sha256" else 40)))
+
+    def refuse_nested(self, paths: Sequence[str], instead: str) -> None:
+        top, known = self.repository.top, self.head | self.index
+        submodules = {path for path, entry in known.items() if entry.mode == SUBMODULE}
+        if nested := [up for up in folders_of(paths) if up in submodules or os.path.lexists(top / up / ".git")]:
+            raise UsageError(f"The change reaches into {listed(sorted(nested))}, a repository of its own. {instead}.")
+
+    def _store(self, data: bytes, *options: str) -> str:
+        return self.repository.git.run("hash-object", "-w", "--stdin", *options, feed=data).decode().strip()
+
+
+def prepare(repository: Repository, snapshots: Snapshots, steps: Sequence[Step], message: str) -> Commit | None:
+    """Replay the change on HEAD and on the index. None if HEAD has it already."""
+    replay = Replay(repository, snapshots)
+    head, index, merger = replay.head, replay.index, replay.merger
+    paths = [repository.prefix + step.path for step in steps]
+    _refuse_unready(repository)
+    replay.refuse_nested(paths, _INSTEAD)
+    refuse_new_hooks(repository, paths, _INSTEAD)
+    result, clashing = Commit(message, replay.parent, {}, {}), []
     for path, step in zip(paths, steps, strict=True):
-        before, after = stored(path, step.before), stored(path, step.after)
+        before, after = replay.stored(path, step.before), replay.stored(path, step.after)
         try:
             committed = merger.merge(before, head.get(path), after)
             staged = committed if index.get(path) == head.get(path) else merger.merge(before, index.get(path), after)
         except ClashError:
-            entangled.append(step.path)
+            clashing.append(step.path)
             continue
         if committed != head.get(path):
-            result.rows[path] = " ".join(committed or ("0", no_blob))
+            result.rows[path] = replay.row(committed)
             if staged != committed:
-                result.staged_rows[path] = " ".join(staged or ("0", no_blob))
-    if entangled:
-        raise ConflictError(
-            f"The change builds on or clashes with work of yours in {listed(entangled)}, so it cannot be committed "
-            f"alone. {_INSTEAD}, or commit that work first.",
-            [shown(path) for path in entangled],
-        )
+                result.staged_rows[path] = replay.row(staged)
+    if clashing:
+        raise entangled(clashing, _INSTEAD)
     return result if result.rows else None
+
+
+def entangled(paths: Sequence[str], instead: str) -> ConflictError:
+    return ConflictError(
+        f"The change builds on or clashes with work of yours in {listed(paths)}, so it cannot be committed alone. "
+        f"{instead}, or commit that work first.",
+        [shown(path) for path in paths],
+    )
 
 
 def make(repository: Repository, commit: Commit, state: Path) -> None:
@@ -105,10 +123,10 @@ def make(repository: Repository, commit: Commit, state: Path) -> None:
             if (repository.git_dir / "index").exists():  # what it knows of unchanged files saves reading them all
                 shutil.copy2(repository.git_dir / "index", index)
             git.run(*NO_HOOKS, "read-tree", "--reset", commit.parent)
-        _stage(git, commit.rows)
+        stage(git, commit.rows)
         try:
             message = commit.message.encode(errors="replace")
-            git.run(*_identity(git), "commit", "--quiet", "--cleanup=whitespace", "--file=-", feed=message)
+            git.run(*identity(git), "commit", "--quiet", "--cleanup=whitespace", "--file=-", feed=message)
         except GitError as error:
             raise RefusedError(
                 f"Git or one of your hooks refused the commit, so nothing was applied:\n{error}\n"
@@ -137,41 +155,42 @@ def update_index(repository: Repository, commit: Commit) -> None:
         if path in commit.rows or index.get(path, "0" * len(old)) == old:
             rows[path] = f"{mode} {new}"
     try:
-        _stage(repository.git, rows | commit.staged_rows)
+        stage(repository.git, rows | commit.staged_rows)
     except GitError as error:
         raise GitError(f"The commit is made, but git's index is not updated: {error}\nApply again.") from None
     repository.git.ask(*NO_HOOKS, "update-index", "-q", "--refresh")
 
 
-def _stage(git: Git, rows: dict[str, str]) -> None:
+def stage(git: Git, rows: dict[str, str]) -> None:
     removals_first = sorted(rows.items(), key=lambda item: not item[1].startswith("0"))
     feed = os.fsencode("".join(f"{row}\t{path}\0" for path, row in removals_first))
     git.run(*NO_HOOKS, "update-index", "-z", "--index-info", feed=feed)
 
 
-def _identity(git: Git) -> list[str]:
+def identity(git: Git) -> list[str]:
     if git.ask("var", "GIT_COMMITTER_IDENT") and git.ask("var", "GIT_AUTHOR_IDENT"):
         return []
     defaults = {"user.name": "smolforge", "user.email": "smolforge@localhost"}
     return [part for key, value in defaults.items() for part in ("-c", f"{key}={git.ask('config', key) or value}")]
 
 
-def _refuse_unready(repository: Repository, paths: Sequence[str], submodules: set[str]) -> None:
+def _refuse_unready(repository: Repository) -> None:
     unmerged = any(row[0] == "M" for row in repository.index)
     if unmerged or any((repository.git_dir / name).exists() for name in _UNFINISHED):
         raise UsageError(f"Git is in the middle of a merge, cherry-pick or revert. {_INSTEAD}, or finish that first.")
     if (lock := repository.git_dir / "index.lock").exists():
         raise UsageError(f"Another git command is at work, or has left {lock} behind. {_INSTEAD}, or retry.")
-    nested = [up for up in folders_of(paths) if up in submodules or os.path.lexists(repository.top / up / ".git")]
-    if nested:
-        raise UsageError(f"The change reaches into {listed(sorted(nested))}, a repository of its own. {_INSTEAD}.")
 
 
-def _refuse_new_hooks(repository: Repository, paths: Sequence[str]) -> None:
+def hooks_of(repository: Repository) -> tuple[Path, list[Path]]:
+    """Their folder, and those in it."""
+    hooks = repository.top / (repository.git.ask("rev-parse", "--git-path", "hooks") or "")
+    return hooks, [hook for hook in hooks.iterdir() if hook.suffix != ".sample"] if hooks.is_dir() else []
+
+
+def refuse_new_hooks(repository: Repository, paths: Sequence[str], instead: str) -> None:
     """Hooks and configuration may be files of the project. Committing must not run the model's version of them."""
-    top = repository.top
-    hooks = top / (repository.git.ask("rev-parse", "--git-path", "hooks") or "")
-    active = [hook for hook in hooks.iterdir() if hook.suffix != ".sample"] if hooks.is_dir() else []
+    top, (hooks, active) = repository.top, hooks_of(repository)
     places = [hooks.parent if hooks.name == "_" else hooks, *active]  # husky's hooks call those in the folder above
     origins = records(repository.git.run("config", "--list", "--show-origin", "-z"))
     for origin, setting in zip(origins[::2], origins[1::2], strict=True):
@@ -189,5 +208,5 @@ def _refuse_new_hooks(repository: Repository, paths: Sequence[str]) -> None:
     if touched:
         raise UsageError(
             f"The change alters git's hooks or settings ({listed(touched)}), which a commit would run outside the "
-            f"sandbox. {_INSTEAD}, read those files, and commit yourself."
+            f"sandbox. {instead}, read those files, and commit yourself."
         )

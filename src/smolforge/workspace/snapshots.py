@@ -202,6 +202,16 @@ class SnapshotFiles:
         entry = self._listing.get(self._spelling.get(path, path))
         return self._snapshots.read(entry.blob) if entry and entry.mode != LINK else None
 
+    def digest(self, path: str) -> str | None:
+        """A name for the file's content that costs no read."""
+        entry = self._listing.get(self._spelling.get(path, path))
+        return entry.blob if entry and entry.mode != LINK else None
+
+    def link(self, path: str) -> str | None:
+        """Where a link points, as it is written."""
+        entry = self._listing.get(self._spelling.get(path, path))
+        return shown(os.fsdecode(self._snapshots.read(entry.blob))) if entry and entry.mode == LINK else None
+
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     with suppress(BrokenPipeError), process:
