@@ -1,9 +1,19 @@
-"""To be filled."""
+"""A ranked outline of a project within a token budget, and the passages that answer a question."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from smolforge.outline.cards import index
+from smolforge.outline.kinds import is_code
+from smolforge.outline.search import Passage, passages
 from smolforge.seams import Files
+from smolforge.text import shorten
+
+__all__ = ["Outline", "Passage", "outline", "passages", "sketch"]
+
+TINY = 12  # files of code; the list of files in the first prompt says enough about so few
+MAX_REQUEST = 20_000  # characters
+MAX_FAILURES = 100_000
 
 
 @dataclass(frozen=True)
@@ -12,17 +22,18 @@ class Outline:
     paths: tuple[str, ...] = ()  # the files in it, likeliest first
 
 
-@dataclass(frozen=True)
-class Passage:
-    path: str
-    first: int  # lines, from 1
-    last: int
-
-
 def outline(files: Files, request: str, failures: str, tokens: int, home: Path | None) -> Outline:
-    return Outline()
+    """For the first prompt, where a tiny project needs none."""
+    if tokens <= 0 or sum(map(is_code, files.paths)) <= TINY:
+        return Outline()
+    return sketch(files, request, failures, tokens, home)
 
 
-def passages(files: Files, question: str, most: int, home: Path | None = None) -> list[Passage]:
-    """The definitions, or else stretches of text, that best match a question, best first."""
-    return []
+def sketch(files: Files, request: str, failures: str, tokens: int, home: Path | None) -> Outline:
+    """The outline of a project of any size."""
+    from smolforge.outline.layout import lay_out
+    from smolforge.outline.ranking import rank
+
+    request, failures = shorten(request, MAX_REQUEST), shorten(failures, MAX_FAILURES)
+    cards = index(files, filter(is_code, files.paths), f"{request}\n{failures}", home)
+    return Outline(*lay_out(files, rank(files, cards, request, failures), set(cards), tokens))

@@ -1,0 +1,32 @@
+"""Which files are worth reading, and which of those are tests. Paths only, and fast enough for very many."""
+
+import re
+
+_CODE = re.compile(
+    r"\.(?:py|[cm]?[jt]s|[jt]sx|rs|go|java|kts?|scala|groovy|cs|fs|swift|dart|rb|php|lua|p[lm]|exs?|erl|hs|ml|clj|jl|r"
+    r"|c|h|cc|[ch]pp|cxx|mm?|zig|nim|sh|bash|sql|vue|svelte|proto|pyx)$"
+)
+_TEXT = re.compile(
+    r"\.(?:mdx?|rst|txt|adoc|toml|ya?ml|json|ini|cfg|conf|xml|html?|s?css|tf|gradle|cmake|mk)$|(?:^|/)[A-Za-z]+$"
+)
+_GENERATED = re.compile(
+    r"(?:^|/)(?:node_modules|_?vendor|third_party|site-packages|dist|\.venv|__pycache__|__snapshots__|[^/]*\.egg-info)/"
+    r"|[.-](?:min|bundle|pb|generated|lock)\.\w+$|_pb2(?:_grpc)?\.py$|[\x00-\x1f\x7f]"
+)
+_TEST = re.compile(
+    r"(?:^|/)(?:tests|__tests__|spec|testdata|e2e)/|^(?:test|t)/|(?:^|/)src/test/"
+    r"|(?:^|/)(?:test_[^/]*|tests?\.\w+|conftest\.py)$|(?:[._](?:test|spec)|[a-z]Tests?)\.\w+$"
+)
+
+
+def is_code(path: str) -> bool:
+    return _CODE.search(path) is not None and not _GENERATED.search(path)
+
+
+def is_text(path: str) -> bool:
+    """Documentation, settings and templates."""
+    return _TEXT.search(path) is not None and not _GENERATED.search(path)
+
+
+def is_test(path: str) -> bool:
+    return _TEST.search(path) is not None
