@@ -1,8 +1,0 @@
-"""To be filled."""
-
-import click
-
-
-@click.command()
-def plan() -> None:
-    pass
