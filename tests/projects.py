@@ -69,6 +69,12 @@ def solve(root, steps, request="fix the failing test", **options):
     return result, server.requests
 
 
+def outputs_of(root, *calls, **options):
+    """The result of a run that makes these calls and has no check, and what each call gave."""
+    result, requests = solve(root, [list(calls), "Done."], no_check=True, **options)
+    return result, [message["content"] for message in requests[1]["messages"] if message["role"] == "tool"]
+
+
 def said(request):
     """The last thing that the model was told."""
     return request["messages"][-1]["content"]

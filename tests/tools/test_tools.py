@@ -2,12 +2,7 @@
 
 import pytest
 from model_server import ToolCall, call
-from projects import solve, write
-
-
-def results(root, *calls, **options):
-    result, requests = solve(root, [list(calls), "Done."], no_check=True, **options)
-    return result, [message["content"] for message in requests[1]["messages"] if message["role"] == "tool"]
+from projects import outputs_of, write
 
 
 def test_a_path_that_leaves_the_project_is_refused(cart, tmp_path):
@@ -19,13 +14,13 @@ def test_a_path_that_leaves_the_project_is_refused(cart, tmp_path):
         for p in paths
         for c in (call("read", path=p), call("write", path=p, content="x"), call("search", pattern=".", path=p))
     ]
-    result, outputs = results(cart, *tries)
+    result, outputs = outputs_of(cart, *tries)
     assert all("outside the project" in output for output in outputs)
     assert (result.files, (outside / "secret.txt").read_text()) == ((), "marker")
 
 
 def test_an_absolute_path_inside_the_project_works(cart):
-    result, _ = results(cart, call("write", path=str(cart / "a/b.txt"), content="x"))
+    result, _ = outputs_of(cart, call("write", path=str(cart / "a/b.txt"), content="x"))
     assert [file.path for file in result.files] == ["a/b.txt"]
 
 
@@ -50,7 +45,7 @@ def test_an_absolute_path_inside_the_project_works(cart):
     ],
 )
 def test_a_bad_call_is_a_result_for_the_model(cart, bad, message):
-    result, (output,) = results(cart, bad)
+    result, (output,) = outputs_of(cart, bad)
     assert output.startswith("Error: ")
     assert message in output
     assert result.files == ()
@@ -58,7 +53,7 @@ def test_a_bad_call_is_a_result_for_the_model(cart, bad, message):
 
 def test_read_pages_and_search_is_bounded_and_literal_about_the_shell(cart):
     write(cart, {"long.txt": "".join(f"line {n}\n" for n in range(1, 1001)), "odd.txt": "it's -$(touch x)\n"})
-    result, outputs = results(
+    result, outputs = outputs_of(
         cart,
         call("read", path="long.txt", start="999", lines=None),
         call("search", pattern="^line"),
@@ -73,7 +68,7 @@ def test_read_pages_and_search_is_bounded_and_literal_about_the_shell(cart):
 
 def test_sh_reports_exits_limits_and_long_output(cart):
     commands = ["echo no; exit 3", "sleep 600", "seq 1000000", "printf '\\377'"]
-    _, outputs = results(cart, *(call("sh", command=command) for command in commands), command_timeout=2)
+    _, outputs = outputs_of(cart, *(call("sh", command=command) for command in commands), command_timeout=2)
     assert outputs[:2] == ["no\n[exit 3]", "[stopped at the limit on time]"]
     assert (outputs[2][:4], outputs[2][-7:], len(outputs[2]) < 17_000) == ("1\n2\n", "1000000", True)
     assert outputs[3] == "\ufffd"

@@ -1,7 +1,0 @@
-"""To be filled."""
-
-from smolforge.tools.bench import Bench, Offer
-
-
-def offers(bench: Bench) -> list[Offer]:
-    return []
