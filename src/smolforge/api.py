@@ -1,13 +1,12 @@
 """The Python API."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 
-from smolforge import config, decisions, intent, runs, session
+from smolforge import checkpoints, config, decisions, intent, runs, session
 from smolforge.events import Discarded, RunStarted, Snapshot, base_of, last
 from smolforge.result import Review
 from smolforge.review import ending, review
@@ -22,16 +21,20 @@ class Result(Review, frozen=True):
 
     def patch(self) -> bytes:
         """The change for `git apply`, byte for byte. `diff` is the same, decoded for reading."""
+        if left := runs.remains(self._stored()):
+            return left[1]
         with runs.opened(self._stored(), runs.ignore, hold=False) as run:
             return run.workspace.diff(base_of(run.log.events), ending(run.log.events).tree)
 
     def apply(self, *, commit: bool = False) -> tuple[str, ...]:
         """Write the change into the project, whole or not at all, and name the files written. Raises ConflictError."""
         with runs.opened(self._stored(), runs.ignore) as run:
-            runs.kept(run)
-            if _result(run).diff != self.diff:
-                raise UsageError(f"Run {self.run} has been revised since this result was read. Review it again.")
-            return decisions.apply(run, commit=commit)
+            return decisions.apply(self._unchanged(run), commit=commit)
+
+    def branch(self, name: str) -> tuple[str, ...]:
+        """Make a branch with a commit for each checkpoint, and name the commits. No file changes."""
+        with runs.opened(self._stored(), runs.ignore) as run:
+            return checkpoints.branch(self._unchanged(run), name)
 
     def undo(self) -> tuple[str, ...]:
         """Take the change out of the project again, and name the files written. Raises ConflictError."""
@@ -62,8 +65,22 @@ class Result(Review, frozen=True):
         """Accept the changes to these tests, and judge the same work again. No model is called."""
         return self._take_up(Session.verify, {"allow_test_changes": globs}, on_event)
 
+    def rewind(self, checkpoint: int, *, on_event: Emit | None = None) -> "Result":
+        """Take the work to one of `checkpoints`, or with 0 to the start, and judge it again. No model is called."""
+        return self._take_up(lambda opened: checkpoints.rewind(opened, checkpoint), {}, on_event)
+
+    def _unchanged(self, run: OpenRun) -> OpenRun:
+        runs.kept(run)
+        if _result(run).diff != self.diff:
+            raise UsageError(f"Run {self.run} has been revised since this result was read. Review it again.")
+        return run
+
     def _take_up(
-        self, work: Callable[[Session], None], options: Mapping[str, object], show: Emit | None, ask: Ask | None = None
+        self,
+        work: Callable[[Session], object],
+        options: Mapping[str, object],
+        show: Emit | None,
+        ask: Ask | None = None,
     ) -> "Result":
         with ExitStack() as stack:
             opened = Session.take_up(stack, self._stored(), options, show or runs.ignore, ask)
@@ -107,7 +124,7 @@ def verify(
     if not root.is_dir():
         raise UsageError(f"There is no folder {root}. Name the project with -C.")
     with ExitStack() as stack:
-        store = stack.enter_context(closing(Store(Path(state := stack.enter_context(_scratch())))))
+        store = stack.enter_context(closing(Store(Path(state := stack.enter_context(runs.scratch("verify-"))))))
         workspace = stack.enter_context(
             closing(session.copy(root, Path(state, "run"), config.load(root, None, options, show)))
         )
@@ -129,19 +146,17 @@ def verify(
 
 def load(run: str = "last", *, dir: Folder | None = None) -> Result:
     """A stored run, by its id, a unique prefix, or `last`."""
-    with runs.opened(runs.find(run, None if dir is None else runs.project(dir)), runs.ignore, hold=False) as opened:
+    name = runs.find(run, None if dir is None else runs.project(dir))
+    if left := runs.remains(name):
+        result = msgspec.json.decode(left[0], type=Result)
+        return msgspec.structs.replace(result, diff=left[1].decode("utf-8", "replace"))
+    with runs.opened(name, runs.ignore, hold=False) as opened:
         return _result(opened)
 
 
 def list_runs(*, dir: Folder | None = None, limit: int = 20) -> list[RunSummary]:
     """The latest runs, newest first: those in or around `dir`, or all."""
     return runs.summaries(None if dir is None else runs.project(dir), limit)
-
-
-def _scratch() -> "tempfile.TemporaryDirectory[str]":
-    """Under the home folder, which is on a disk and which no sandbox can see."""
-    Store(config.home()).close()
-    return tempfile.TemporaryDirectory(prefix="verify-", dir=config.home())
 
 
 def _result(run: OpenRun) -> Result:

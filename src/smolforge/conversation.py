@@ -22,7 +22,6 @@ from smolforge.events import (
     Rewound,
     RunEnded,
     Snapshot,
-    ToolFinished,
     Undone,
     Usage,
     base_of,
@@ -37,7 +36,7 @@ from smolforge.events import (
 from smolforge.loop import close_open_calls
 from smolforge.result import Review
 from smolforge.review import review
-from smolforge.seams import Ask, Emit, Prompt, ProviderError, Stop, UsageError
+from smolforge.seams import Ask, Emit, Prompt, ProviderError, SandboxError, Stop, UsageError
 from smolforge.session import Session
 
 
@@ -129,7 +128,7 @@ class Conversation:
         for index, before, after in reversed(_undoable(self.events)):
             if not before:
                 return True, decisions.undo(self.session.run)
-            tree, _ = workspace.merge(after, now, before)
+            tree, _ = workspace.merge(after, before, now)
             if tree != now and now != decisions.delivered(self.events):
                 self._turn(lambda: self.session.rewind(tree, undoes=index))  # noqa: B023
                 return False, tuple(file.path for file in workspace.changes(now, tree))
@@ -177,9 +176,10 @@ class Conversation:
             work()
         except KeyboardInterrupt:
             self.session.solver.cancel()
-            finished = last(since(self.events, Replied), ToolFinished)
-            if finished and not finished.ok:  # its command may still be running
-                self.session.workshop.reopen()
+        except SandboxError:
+            self.session.solver.cancel()
+            self.session.workshop.reopen()
+            raise
         return self.review()
 
     def _open_turn(self, text: str, *then: Event) -> None:

@@ -1,7 +1,6 @@
 """Grades a change by tests that its author never saw, in a fresh sandbox."""
 
 import shlex
-import tempfile
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -56,9 +55,8 @@ def grade_run(run: str, exam: Exam) -> Grade:
 
 def grade_files(root: Path, request: str, files: Mapping[str, bytes], exam: Exam) -> Grade:
     """Grade the project at `root` with these files laid over it."""
-    Store(config.home()).close()  # makes the folder
     with (
-        tempfile.TemporaryDirectory(prefix="grade-", dir=config.home()) as state,
+        runs.scratch("grade-") as state,
         closing(Workspace.create(root, Path(state), max_mb=exam.settings.max_project_mb)) as workspace,
     ):
         is_new = intent.is_new(workspace.files(workspace.base), exam.settings)

@@ -38,6 +38,11 @@ class Referee:
         return View(self.log.events, self.workshop.visible)
 
     @property
+    def told(self) -> View:
+        """The run as the model may know it. Prompts are built from this."""
+        return View(self.workshop.heard(self.log.events), self.workshop.visible)
+
+    @property
     def has_baseline(self) -> bool:
         return last(since(self.log.events, Rebased), BaselineChecked) is not None
 

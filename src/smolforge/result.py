@@ -1,4 +1,4 @@
-"""The shape of a result. Its fields are the keys of `--json`: add to them, and rename none."""
+"""The shape of a result. Its fields are the keys of `--json`: add to them with defaults, and rename none."""
 
 from typing import Literal
 

@@ -16,3 +16,4 @@ class Services:
     open_writer: Callable[[], Model]  # the same model each time, behind the text codec
     extensions: Callable[[], Extensions]  # read anew at each start, since the user's trust may have changed
     ask: Ask | None = None  # None: nobody is there
+    config: Path | None = None  # the user's folder of settings, with their own AGENTS.md and skills

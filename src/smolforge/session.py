@@ -16,6 +16,7 @@ from smolforge.events import (
     Event,
     Mode,
     Notice,
+    PlanAdopted,
     PlanAsked,
     PlanProposed,
     Rebased,
@@ -94,10 +95,11 @@ class Session:
             stack.enter_context(runs.held(name))
             planning: list[Event] = [plans.adopt(store, str(root), plan, name)] if plan else []
             workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings)))
+            workspace.narrow(settings, log := RunLog(store, name, show))
             is_new = intent.is_new(workspace.files(workspace.base), settings)
             start = RunStarted(name, request, str(root), settings, workspace.base, is_new, workspace.left_out, mode)
             checks = checks_for(workspace, start, settings, request, mode)
-            session = cls(stack, OpenRun(RunLog(store, name, show), workspace, store), start, settings, ask)
+            session = cls(stack, OpenRun(log, workspace, store), start, settings, ask)
         except BaseException:
             shutil.rmtree(runs.folder(name), ignore_errors=True)
             raise
@@ -116,6 +118,7 @@ class Session:
         before = settings_of(events)
         settings = config.override(before, options, "")
         allowed = tuple(dict.fromkeys((*before.allow_test_changes, *settings.allow_test_changes)))
+        run.workspace.narrow(settings, run.log)
         # After a kill the copy is ahead of the log, and is the better record of the work.
         if last(since(events, Continued), RunEnded) or not run.workspace.copy.exists():
             run.workspace.restore(tree_of(events))
@@ -127,8 +130,10 @@ class Session:
         """Have the model go on. For a plan that awaits approval, feedback asks for another and silence approves."""
         check_model(self.settings.model, self.settings.base_url)
         events, news = self.log.events, list[Event]()
-        if isinstance(proposed := planning_of(events), PlanProposed) and last(since(events, PlanProposed), RunEnded):
-            news = [PlanAsked() if feedback else self.adopt(proposed.plan.name)]
+        if isinstance(planning := planning_of(events), PlanProposed) and last(since(events, PlanProposed), RunEnded):
+            news = [PlanAsked() if feedback else self.adopt(planning.plan.name)]
+        elif isinstance(planning, PlanAdopted):  # another run may have taken it over meanwhile
+            plans.take_up(self.run.store, str(self.run.workspace.root), planning.name, self.log.run)
         self.log.emit_all(Continued(self.settings, feedback), *news)
         self.solver.solve()
 
@@ -139,14 +144,15 @@ class Session:
         self.log.emit(Continued(self.settings))
         self.solver.verify()
 
-    def rewind(self, tree: str, *, undoes: int | None = None) -> None:
+    def rewind(self, tree: str, *then: Event, undoes: int | None = None, checkpoint: int | None = None) -> None:
         """Take the work back to this state, and judge it."""
         close_open_calls(self.log)
         self.solver.referee.snapshot()
+        tree = self.run.workspace.confine(tree)
         paths = [file.path for file in self.run.workspace.changes(tree_of(self.log.events), tree)]
         self.run.workspace.restore(tree)
         told = Told(prompt("rewound", paths=shorten(", ".join(paths), 1000)))
-        self.log.emit_all(Continued(self.settings), Rewound(tree, undoes), Snapshot(tree), told)
+        self.log.emit_all(Continued(self.settings), *then, Rewound(tree, undoes, checkpoint), Snapshot(tree), told)
         self.solver.verify()
 
     def switch(self, settings: Settings) -> None:
@@ -175,6 +181,7 @@ class Session:
             writer,
             cache(lambda: config.extensions(root, settings, self.log.emit)),
             self._ask,
+            config.user_file().parent,
         )
         return self._models.enter_context(closing(Solver(self.log, self.workshop, main, services, self._team())))
 
@@ -196,6 +203,10 @@ def with_defaults(settings: Settings, show: Emit) -> Settings:
     check_model(settings.model, settings.base_url)
     if settings.writer_model or settings.writer_base_url:
         check_model(settings.writer_model, settings.writer_base_url)
+    if settings.web_search:
+        from smolforge.tools.web.search import service
+
+        service(settings.web_search)
     if settings.minimal and (settings.no_shell or settings.strategy not in (None, "free")):
         raise UsageError("--minimal is one shell tool under the free strategy. Drop it, or --no-shell and --strategy.")
     is_local = (settings.model or "local").partition(":")[0] == "local"

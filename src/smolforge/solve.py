@@ -22,6 +22,7 @@ from smolforge.events import (
     Judgement,
     ModelOpened,
     Notice,
+    PlanAdopted,
     PlanAsked,
     PlanProposed,
     Progress,
@@ -29,6 +30,7 @@ from smolforge.events import (
     Stage,
     StageEnded,
     StageStarted,
+    StepStarted,
     TestsLocked,
     ToolFinished,
     Verified,
@@ -116,6 +118,10 @@ class Solver:
     def _view(self) -> View:
         return self.referee.view
 
+    @property
+    def _planner(self) -> Planner:
+        return Planner(self.referee, self.services.store)
+
     @cached_property
     def _toolbox(self) -> tuple[dict[str, Tool], Equipped]:
         return toolbox(
@@ -148,12 +154,13 @@ class Solver:
             if view.stage and last(since(view.events, StageStarted), StageEnded) is None:
                 self._run(view.stage)
                 continue
-            is_planned = planning_of(view.events) is not None
-            brief(view, self.log, self.services)
-            match step := Planner(self.referee, self.services.store).next() if is_planned else next_step(self._view):
+            planning = planning_of(view.events)
+            if not isinstance(planning, PlanAdopted) or isinstance(view.round[0], StepStarted):
+                brief(view, self.log, self.services)
+            match step := self._planner.next() if planning else next_step(self.referee.told):
                 case None:  # the plan has moved on
                     pass
-                case Stage() if self.team and not is_planned and self.team.takes(view, step):
+                case Stage() if self.team and not planning and self.team.takes(view, step):
                     return self._attempt(self.team)
                 case Stage():
                     if step.start_from:
@@ -208,6 +215,8 @@ class Solver:
 
     def _put(self, put: Put) -> None:
         workspace, tree = self.workshop.workspace, put.start_from or tree_of(self.log.events)
+        if locked := [path for path in put.files if not workspace.may_change(path)]:
+            raise Stop("stuck", f"The next step would change {', '.join(locked)}, which --read or --write rules out.")
         before = workspace.files(tree)
         self.log.emit(Progress(put.title))
         self.referee.restore(
@@ -235,6 +244,7 @@ class Solver:
     def _end(self, finish: Finish) -> None:
         close_open_calls(self.log)
         self.referee.snapshot()
+        self._planner.tidy()
         view = self._view
         had_passed = any(verified.judgement.verdict == "passed" for verified in view.verdicts)
         if had_passed and view.stages("strengthen") and finish.stopped not in ("done", "cancelled"):

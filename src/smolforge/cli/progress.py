@@ -69,7 +69,7 @@ class LiveView:
                 self._say(f"  {one_line(_describe(call), self._terminal.width - 3)}", "cyan")
             case ToolFinished(call, output, ok) if call == self._call:  # a result alone would say nothing
                 if not ok or call.name in ("sh", "install"):
-                    shown = output.rstrip().rpartition("\n")[2] if ok else output
+                    shown = output.partition("\n\n<instructions ")[0].rstrip().rpartition("\n")[2] if ok else output
                     self._say(f"    {one_line(shown, self._terminal.width - 5)}", "dim" if ok else "yellow")
             case Asked(question, options):
                 self._say(f"? {question}", "bold", "yellow")

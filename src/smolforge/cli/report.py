@@ -15,7 +15,7 @@ Line = tuple[str, ...]  # the text, then its styles
 def show_review(terminal: Terminal, review: Review, *, full: bool = False, diff: bool = True) -> None:
     """The verdict comes first, and again last if the diff has pushed it off the screen."""
     if review.awaits_approval and review.plan:
-        lines = [*plan_lines(review.plan), *_choices(review), ("",), (_usage(review.usage, review.model), "dim")]
+        lines = [*plan_lines(review.plan), *_choices(review), ("",), (usage_line(review.usage, review.model), "dim")]
         terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
         return
     lines = [*_verdict(review), *_summary(review)]
@@ -176,10 +176,10 @@ def _conditions(review: Review, full: bool) -> Iterator[Line]:
             yield f"  {label}: {', '.join(items) if full else _few(items)}", style
     for gap in sandbox.not_enforced:
         yield f"  Not enforced: {gap}", "yellow"
-    yield from (("",), (_usage(review.usage, review.model), "dim"))
+    yield from (("",), (usage_line(review.usage, review.model), "dim"))
 
 
-def _usage(usage: Usage, model: str | None) -> str:
+def usage_line(usage: Usage, model: str | None) -> str:
     if not usage.requests:
         return f"{usage.seconds:.1f} s"
     cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}" if usage.cost_usd else "no cost"

@@ -70,7 +70,7 @@ def run(
         request = f"Carry out the plan {given['plan']}."
     if request is None and file is None:
         raise click.UsageError('Say what to do, such as: smolforge run "fix the failing test"')
-    text, given["on_question"] = _request(request, file), asker(ask)
+    text, given["on_question"] = read_request(request, file), asker(ask)
     return carry_out(
         lambda view: smolforge.run(text, dir=dir or ".", on_event=view, **given), as_json=as_json, apply=apply
     )
@@ -83,7 +83,7 @@ def run(
 def revise(name: str, text: str, dir: str | None, apply: bool, as_json: bool, ask: bool, **given: Any) -> int:
     """Ask for changes to a run's work, or to the plan that it proposes."""
     given["on_question"] = asker(ask)
-    result, feedback = smolforge.load(name, dir=dir), _request(text, None)
+    result, feedback = smolforge.load(name, dir=dir), read_request(text, None)
     return carry_out(
         lambda view: result.revise(feedback, on_event=view, **given), as_json=as_json, apply=apply, run=result.run
     )
@@ -127,7 +127,9 @@ def verify(
     if as_json and as_markdown:
         raise click.UsageError("Choose one of --json and --markdown.")
     with closing(LiveView(err())) as view:
-        result = smolforge.verify(dir=dir or ".", base=base, request=_request(request, file), on_event=view, **given)
+        result = smolforge.verify(
+            dir=dir or ".", base=base, request=read_request(request, file), on_event=view, **given
+        )
     if as_json:
         print_json(result)
     elif as_markdown:
@@ -138,7 +140,7 @@ def verify(
     return result.exit_code
 
 
-def _request(text: str | None, file: BinaryIO | None) -> str:
+def read_request(text: str | None, file: BinaryIO | None) -> str:
     if text is not None and file is not None:
         raise click.UsageError("Give the request as text or with -f, not both.")
     if text == "-":

@@ -44,6 +44,8 @@ class Cache:
             folder = self._folder / (self._folder / f"{name}.ready").read_text()
         except FileNotFoundError:
             return None
+        with suppress(OSError):
+            os.utime(self._folder / f"{name}.ready")  # gc goes by this time
         return folder if folder != self._folder and folder.is_dir() else None
 
     def holds(self, folder: Path) -> bool:

@@ -276,6 +276,7 @@ class Rewound(Event, frozen=True):
 
     tree: str
     undoes: int | None = None  # the index of the RunEnded whose turn was taken back
+    checkpoint: int | None = None  # its number, if the user named one; 0 is the start
 
 
 class Rebased(Event, frozen=True):

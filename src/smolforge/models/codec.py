@@ -13,8 +13,9 @@ from smolforge.models import batch, slots
 from smolforge.models.fences import blocks, path_of, text_call
 from smolforge.seams import Emit, Message, Model, Prompt, ToolMessage, UserMessage
 
+_SHELL = "To run a command, write it in a ```sh block. "
 _SYNTAX = """\
-To run a command, write it in a ```sh block. To write a whole file, put its path alone on a line, and its content \
+To write a whole file, put its path alone on a line, and its content \
 in a fenced block below. For any other tool, write {"name": "TOOL", "arguments": {...}} in a ```json block. \
 Then stop and wait for the results. A reply with no such block ends your work. The tools:"""
 _CALL_START = re.compile(r'\{\s*"(name|tool|function|arguments|type)"\s*:')
@@ -69,7 +70,8 @@ def _as_text(prompt: Prompt) -> Prompt:
         else:
             messages.append(UserMessage(text))
     tools = [f"- {t.name}({', '.join(t.parameters['properties'])}): {t.description}" for t in prompt.tools]
-    system = "\n".join([prompt.system, "", _SYNTAX, *tools]) if tools else prompt.system
+    syntax = _SHELL * any(tool.name == "sh" for tool in prompt.tools) + _SYNTAX
+    system = "\n".join([prompt.system, "", syntax, *tools]) if tools else prompt.system
     return replace(prompt, system=system, messages=tuple(messages), tools=())
 
 

@@ -52,7 +52,9 @@ def work(view: View, name: str = "work", title: str = "", task: str = "") -> Sta
         return _going_on(view, name, title or ("Revising" if view.is_revision else "Working"), brief)
     step = view.feedback if isinstance(view.round[0], StepStarted) else ""
     if view.settings.minimal:
-        return Stage(name, title or "Working", _joined(view.request, step, task), "", ("sh",))
+        return Stage(
+            name, title or "Working", _joined(view.request, feedback.scope(view.settings), step, task), "", ("sh",)
+        )
     brief = _joined(_first_brief(view), *_context(view), step, task)
     system = prompt("chat_system" if view.mode == "chat" else "free_system")
     return replace(_going_on(view, name, title or "Working", brief), system=system)
@@ -126,7 +128,8 @@ def _first_brief(view: View) -> str:
 def _write_tests(view: View) -> Stage:
     brief = prompt("free_tests", request=view.request, project=_project(view), check=" && ".join(view.commands))
     tools = (*_basic(view, "sh", "read", "search", "write", "edit", "install", "give_up", "ask"), "criterion")
-    return Stage("tests", "Writing the tests first", _joined(brief, *_context(view)), prompt("free_system"), tools)
+    brief = _joined(brief, feedback.scope(view.settings), *_context(view))
+    return Stage("tests", "Writing the tests first", brief, prompt("free_system"), tools)
 
 
 def _rewrite(view: View, dispute: Disputed) -> Stage:

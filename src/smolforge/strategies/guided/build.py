@@ -28,6 +28,7 @@ from smolforge.strategies.guided.plan import Item, parse_plan
 from smolforge.strategies.guided.suspects import function_slot, outline
 from smolforge.strategies.steps import Finish, Lock, Put, Step, View
 from smolforge.text import read_text, shorten
+from smolforge.workspace.scope import is_writable
 
 TRIES = 3  # for a reply that holds no usable answer
 _COMMAND = re.compile(r"\b(CLI|command.line)\b", re.I)
@@ -65,6 +66,7 @@ def build(view: View) -> Step | None:
 
 def plan_of(view: View) -> list[Item]:
     items = parse_plan(view.answer("plan"), view.files_at(view.base).paths)
+    items = [item for item in items if is_writable(view.settings, item.path)]
     code = [item for item in items if view.role(item.path) in ("source", "prose", "data")]
     if _is_new_python(view):  # without a signature there is nothing to write a test against
         return [item for item in code if item.python_header and not _NOT_CODE.search(f"{item.path} {item.name}")]

@@ -26,6 +26,7 @@ from smolforge.strategies.guided.build import first_plan
 from smolforge.strategies.guided.suspects import Suspect, frames, function_slot, is_stub, suspects, test_code
 from smolforge.strategies.steps import Finish, Lock, Put, Step, View
 from smolforge.text import read_text, shorten
+from smolforge.workspace.scope import is_writable
 
 MAX_TRIES = 18  # without coming closer
 MAX_REPEATS = 6  # tries in a row that gave nothing new
@@ -76,7 +77,8 @@ def meets_stub(view: View, failed: Verified) -> bool:
 def _suspects(view: View, failed: Verified) -> list[Suspect]:
     judgement = failed.judgement
     failures = judgement.failures or [TestResult("", "failed", message=c.output) for c in judgement.checks if c.exit]
-    return suspects(view.files_at(failed.tree), view.role, failures, view.request)
+    found = suspects(view.files_at(failed.tree), view.role, failures, view.request)
+    return [each for each in found if is_writable(view.settings, each.source.path)]
 
 
 def _try(view: View, best: Verified, tries: int) -> Step:
@@ -118,6 +120,10 @@ def _try(view: View, best: Verified, tries: int) -> Step:
     title = f"{'Writing' if is_new else 'Repairing'} {subject}" + (f" (try {earlier + 1})" if earlier else "")
     samples, heat = allowance.samples_left(view, subject) * is_sampled, 0.8 if earlier or is_sampled else 0.2
     return Stage("repair", title, brief, "", ("write", "edit"), slot, subject, best.tree, heat, limit, samples)
+
+
+def _is_open(view: View, path: str) -> bool:
+    return view.role(path) == "source" and is_writable(view.settings, path)
 
 
 def _subject(suspect: Suspect) -> str:
@@ -191,9 +197,7 @@ def _whole_file(view: View, best: Verified, found: list[Suspect], tries: int) ->
     named += [finding.path for finding in best.judgement.findings] + [suspect.source.path for suspect in found]
     changed = [path for path in files.paths if view.role(path) == "source" and files.read(path) != base.read(path)]
     for paths in (named, changed):
-        small = [
-            p for p in dict.fromkeys(paths) if view.role(p) == "source" and 0 < len(files.read(p) or b"") <= SMALL_FILE
-        ]
+        small = [p for p in dict.fromkeys(paths) if _is_open(view, p) and 0 < len(files.read(p) or b"") <= SMALL_FILE]
         if small:
             return Slot("file", small[tries // 2 % len(small)])
     return None
@@ -203,7 +207,7 @@ def _missing_import(view: View, verified: Verified) -> Put | None:
     files = view.files_at(verified.tree)
     for test in verified.judgement.failures:
         name, places = re.search(r"NameError: name '(\w+)' is not defined", test.message), frames(test.message, files)
-        if name and places and view.role(path := places[-1][0]) == "source":
+        if name and places and _is_open(view, path := places[-1][0]):
             sources = (other for other in files.paths if other.endswith(".py") and view.role(other) == "source")
             text, statement = read_text(files, path), python.import_for(name[1], path, files, sources)
             if statement and statement not in text and python.parses(text):
