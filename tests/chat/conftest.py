@@ -15,7 +15,7 @@ import pyte
 import pytest
 from model_server import ModelServer
 
-PATIENCE = 120
+PATIENCE = 60
 # The terminal becomes the program's own, so that Ctrl-C and hanging up are the kernel's doing.
 LAUNCH = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); {}; from smolforge.cli import main; main()"
 

@@ -70,7 +70,7 @@ def test_code_that_fills_a_slot_leaves_no_trace_but_an_answer_does():
         view(StageStarted(Stage(name, "Writing a.py", "", slot=Slot("text"))))
         view(TextStreamed(text))
         view(Replied(Reply(text)))
-    assert stream.getvalue() == "● Writing a.py\nIt adds.\n"
+    assert stream.getvalue() == "● Writing a.py\n\nIt adds.\n"
 
 
 def test_files_are_ranked_by_how_well_their_names_fit():

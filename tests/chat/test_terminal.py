@@ -86,7 +86,7 @@ def test_paste_new_lines_completion_and_history(chat, cart, home):
     again.see("> /usr/bin/x is missing")
 
 
-def test_ctrl_c_stops_a_stream_or_a_command_and_keeps_the_conversation(chat):
+def test_ctrl_c_stops_a_stream_or_a_command_and_keeps_the_conversation(chat, home):
     slow = call("sh", command="echo half > half.txt; sleep 600")
     steps = ["Noted.", hanging("Let me think"), slow, call("sh", command="echo al''ive"), "Still here."]
     console = chat(steps, "--no-check")
@@ -96,7 +96,7 @@ def test_ctrl_c_stops_a_stream_or_a_command_and_keeps_the_conversation(chat):
     console.press(CTRL_C * 3)
     console.ready("Stopped.")
     console.press("wait\r")
-    console.see("Running sh")
+    console.until(lambda: any(home.glob("runs/*/copy/half.txt")))
     console.press(CTRL_C)
     console.until(lambda: console.text.count("Stopped.") == 2)
     console.say("go on", "Still here.")
@@ -127,6 +127,26 @@ def test_questions_are_answered_by_number_or_left_open(chat):
     console.ready("Fine.")
     assert said(console.requests[1]) == "euros"
     assert "There is no answer" in said(console.requests[2])
+
+
+def test_a_plan_is_drafted_changed_and_carried_out_and_can_be_rewound(chat):
+    first, second = (call("plan", action="create", name="notes", steps=[title]) for title in ("Write b", "Write a"))
+    work = [call("write", path="a.txt", content="a\n"), call("remember", id="style", text="Be brief."), "Written."]
+    console = chat([first, "Drafted.", second, "Redrafted.", *work], "--no-check")
+    console.say("/plan", "There is no plan yet.")
+    console.press("/plan take notes\r")
+    for shown, asked, answer in (("Write b", "later:", "c"), ("", "change?", "a, not b"), ("Write a", "later:", "g")):
+        console.see(shown)
+        console.until(lambda: console.line.endswith(asked))  # noqa: B023
+        console.press(answer + "\r")
+    console.ready("a.txt  +1 -0 (new)")
+    assert "a, not b" in json.dumps(console.requests[2])
+    assert "Remembered style: Be brief." in console.text
+    console.say("/plan", "Plan notes: 1 of 1 done")
+    console.say("/checkpoints", "1. Write a")
+    console.say("/verify", "UNVERIFIED")
+    console.say("/rewind 0", "Rewound 1 file to the start.")
+    console.say("/diff", "No change is pending.")
 
 
 def test_any_run_is_continued_with_a_recap(chat, cart):

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from smolforge import checkpoints
 from smolforge.cli.chat.outcome import plural
 from smolforge.cli.chat.turns import Chat
 from smolforge.cli.report import diff_lines, plan_lines
 from smolforge.cli.terminal import one_line
+from smolforge.plans import all_plans
 from smolforge.seams import UsageError
 
 _KEYS = (
@@ -104,8 +106,6 @@ def _plan(chat: Chat, text: str) -> None:
 
 
 def _show_plans(chat: Chat) -> None:
-    from smolforge.plans import all_plans
-
     plans = all_plans(chat.conversation.root)
     own = chat.conversation.review().plan if chat.conversation.run else None
     if current := next((plan for plan in plans if own and plan.name == own.name), None):
@@ -138,17 +138,22 @@ def _resume(chat: Chat, _: str) -> None:
 
 
 def _checkpoints(chat: Chat, _: str) -> None:
-    found = chat.conversation.review().checkpoints if chat.conversation.run else ()
-    chat.show((f"{each.number}. {one_line(each.message.splitlines()[0], 200)}",) for each in found)
-    chat.show([("/rewind N goes back to one." if found else "There is no checkpoint yet.", "dim")])
+    found = checkpoints.listing(chat.conversation.session.run) if chat.conversation.run else []
+    for each in found:
+        state = "" if each.state == "pending" else f" ({each.state})"
+        chat.show([(f"{each.number}. {one_line(each.message.splitlines()[0], 200)}{state}", "dim" * bool(state))])
+    chat.show([("/rewind N goes to one, and /rewind 0 to the start." if found else "There is no checkpoint.", "dim")])
 
 
 def _rewind(chat: Chat, number: str) -> None:
-    from smolforge.checkpoints import rewind
-
+    session, goal = chat.conversation.session, f"checkpoint {number}" if int(number) else "the start"
     with chat.working("Rewinding"):
-        rewind(chat.conversation.session, int(number))
-    chat.show([(f"Rewound to checkpoint {number}.",)])
+        try:
+            paths = checkpoints.rewind(session, int(number))
+        except KeyboardInterrupt:
+            session.solver.cancel()
+            raise
+    chat.show([(f"Rewound {plural(len(paths), 'file')} to {goal}." if paths else f"The files are as at {goal}.",)])
     _show_pending(chat)
 
 

@@ -21,9 +21,9 @@ class _Code:
 
 
 class Prose:
-    """One reply."""
+    """One reply. With `apart`, an empty line comes before it."""
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, *, apart: bool = False) -> None:
         self._screen, self._painter = screen, Painter(screen)
         self._pieces: list[str] = []  # of the unfinished line
         self._tail = ""  # their end
@@ -31,7 +31,7 @@ class Prose:
         self._code: _Code | None = None
         self._is_in_list = False
         self._has_text = False
-        self._owes_gap = False
+        self._owes_gap = apart
 
     def feed(self, text: str) -> None:
         *ends, rest = text.replace("\r", "").split("\n")
@@ -62,7 +62,7 @@ class Prose:
         if is_row:
             self._table.append(line)
         elif not line:
-            self._owes_gap = self._has_text
+            self._owes_gap |= self._has_text
         elif fence := _FENCE.match(line):
             self._code = _Code(fence[2], len(fence[1]), Highlighter(fence[3]))
             rows += self._spaced(self._painter.line(fence[1])) if fence[1].strip() else []

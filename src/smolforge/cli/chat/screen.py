@@ -1,6 +1,7 @@
 """A scrolling terminal with a few rows at its foot that show what is going on, and leave no trace."""
 
 import os
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -39,6 +40,10 @@ class Screen(Terminal):
             # With wrapping off, a row is one row however wide this terminal takes its characters to be.
             self._send(erase + painted + ("\x1b[?7l" + "\n".join(foot) + "\x1b[?7h" if foot else ""))
 
+    def line(self, text: str = "", *styles: str) -> None:
+        """On a terminal a long line is wrapped at words, and keeps its indent."""
+        self.write("".join(self.paint(row, *styles) + "\n" for row in self._wrapped(text)))
+
     def draft(self, draft: Draft | None) -> None:
         with self._lock:
             self._draft, self._rows = draft, None if draft else ()
@@ -66,6 +71,17 @@ class Screen(Terminal):
             yield
         finally:
             self._began = began
+
+    def _wrapped(self, text: str) -> Iterator[str]:
+        for line in text.split("\n"):
+            width, indent = self.width - 1, len(line) - len(line.lstrip(" "))
+            if self.is_live and 2 * indent + 10 < width < len(line):
+                hang = " " * (indent + 2 * bool(indent))
+                yield from textwrap.wrap(
+                    line, width, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
+                )
+            else:
+                yield line
 
     def _animate(self, done: threading.Event) -> None:
         while not done.wait(_FRAME):

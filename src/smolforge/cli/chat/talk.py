@@ -82,14 +82,13 @@ class Talk:
                 obey(chat, text)
             except SmolforgeError as error:
                 self._has_failed = True
-                if self._screen.is_live:
-                    chat.show([(f"Error: {error}", "red")])
-                else:
-                    self._notes.line(f"Error: {error}", "red")
+                self._notes.line(f"Error: {error}", "red")
 
     def _ask(self, asked: Asked) -> str:
         with self._screen.paused():
-            self._notes.line(f"  {'A number or your own words. ' * bool(asked.options)}Enter leaves it open.", "dim")
+            self._notes.line(
+                f"  {'Give a number or your own words. ' * bool(asked.options)}Enter lets the model choose.", "dim"
+            )
             try:
                 return self._chat.reader.answer("Your answer: ")
             except KeyboardInterrupt:

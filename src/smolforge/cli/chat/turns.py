@@ -1,6 +1,5 @@
 """Runs one turn of a conversation, and says what came of it."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -44,9 +43,8 @@ class Chat:
             yield
 
     def show(self, lines: Iterable[Line]) -> None:
-        """Long lines are wrapped at words, and keep their indent."""
-        rows = ((row, *styles) for text, *styles in lines for row in self._wrapped(text))
-        self.screen.write("".join(self.screen.paint(*row) + "\n" for row in rows))
+        for line in lines:
+            self.screen.line(*line)
 
     def show_verdict(self, review: Review) -> None:
         self.exit_code = review.exit_code
@@ -81,17 +79,6 @@ class Chat:
             if answer in ("c", "change") and (text := self.reader.answer("What should change? ")):
                 return lambda: self.conversation.say(text, plan_first=True)
         return None
-
-    def _wrapped(self, text: str) -> Iterator[str]:
-        for line in text.split("\n"):
-            width, indent = self.screen.width - 1, len(line) - len(line.lstrip(" "))
-            if self.screen.is_live and 2 * indent + 10 < width < len(line):
-                hang = " " * (indent + 2 * bool(indent))
-                yield from textwrap.wrap(
-                    line, width, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
-                )
-            else:
-                yield line
 
 
 def _is_news(events: Sequence[Event], start: int) -> bool:

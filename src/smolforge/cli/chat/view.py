@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from smolforge.cli.chat.screen import Screen
 from smolforge.cli.progress import LiveView
 from smolforge.events import (
+    BaselineChecked,
     Compacted,
     Continued,
     Event,
@@ -46,6 +47,7 @@ class ChatView(LiveView):
         self._prose: Prose | None = None
         self._code = ""  # the end of what is being written
         self._is_in_call = False
+        self._follows_notes = False
         self._verified: Verified | None = None
 
     def __call__(self, event: Event) -> None:
@@ -63,7 +65,10 @@ class ChatView(LiveView):
                 if was_speaking:
                     self._say("! The reply starts again. Disregard the part above.", "yellow")
             case RunStarted() | Continued():
-                self.has_spoken, self._verified, self._is_in_call = False, None, False
+                self.has_spoken = self._is_in_call = self._follows_notes = False
+                self._verified = None
+            case BaselineChecked():  # it comes late in a chat, where it would be taken for the state of the work
+                pass
             case ModelOpened():
                 self._notes.activity = _WAITING
             case StageStarted(stage):
@@ -87,6 +92,10 @@ class ChatView(LiveView):
         self._screen.draft(None)
         if prose:
             prose.close()
+
+    def _say(self, text: str, *styles: str) -> None:
+        super()._say(text, *styles)
+        self._follows_notes = True
 
     def _begin(self, stage: Stage) -> None:
         self.close()
@@ -116,7 +125,8 @@ class ChatView(LiveView):
         if self._prose is None:
             from smolforge.cli.chat.prose import Prose
 
-            self._prose = Prose(self._screen)
+            self._prose = Prose(self._screen, apart=self._follows_notes)
+            self._follows_notes = False
         self._prose.feed(text)
 
     def _last_rows(self, code: str) -> list[str]:
