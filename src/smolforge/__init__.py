@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 from smolforge.version import __version__ as __version__
 
 __all__ = [
+    "Citation",
     "ConflictError",
+    "Explanation",
     "Result",
     "RunSummary",
     "SandboxError",
     "SmolforgeError",
     "UsageError",
+    "explain",
     "list_runs",
     "load",
     "run",
@@ -22,6 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from smolforge.api import Result, list_runs, load, run, verify
+    from smolforge.explaining import Citation, Explanation, explain
     from smolforge.runs import RunSummary
     from smolforge.seams import ConflictError, SandboxError, SmolforgeError, UsageError
 else:
@@ -32,4 +36,5 @@ else:
             raise AttributeError(f"module 'smolforge' has no attribute {name!r}")
         from importlib import import_module
 
-        return getattr(import_module("smolforge.seams" if name.endswith("Error") else "smolforge.api"), name)
+        module = "explaining" if name in ("Citation", "Explanation", "explain") else "api"
+        return getattr(import_module(f"smolforge.{'seams' if name.endswith('Error') else module}"), name)
