@@ -153,6 +153,7 @@ class Session:
         self.run.workspace.restore(tree)
         told = Told(prompt("rewound", paths=shorten(", ".join(paths), 1000)))
         self.log.emit_all(Continued(self.settings), *then, Rewound(tree, undoes, checkpoint), Snapshot(tree), told)
+        self.log.emit_all(*plans.news(self.run.store, str(self.run.workspace.root), self.log.events))
         self.solver.verify()
 
     def switch(self, settings: Settings) -> None:
