@@ -129,7 +129,8 @@ def test_the_verifier_runs_hidden_files_and_the_model_is_not_shown_their_lines(c
     result, requests = solve(cart, steps, "fix subtotal", check=["python check.py"], on_event=events.append, **options)
     assert (result.verdict, changed(result)) == ("passed", {"cart.py": "modified"})
     assert MARKER not in json.dumps(requests) and MARKER in every(events, BaselineChecked)[0].checks[0].output
-    assert sum("[a line of a hidden file]" in said(request) for request in requests) == 2
+    told = sum("[a line of a hidden file]" in said(request) for request in requests)
+    assert told == (2 if strategy == "free" else 1)  # the baseline, and under free the failed try
 
 
 def test_without_a_sandbox_the_gap_is_reported(root):
@@ -334,3 +335,12 @@ def test_without_a_shell_no_command_runs_but_the_checks_do(cart, tool_calls):
     assert "There is no tool 'sh'" in json.dumps(requests[1])
     offered = {tool["function"]["name"] for tool in requests[0].get("tools", ())}
     assert not offered & {"sh", "install"} and "```sh" not in requests[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("options", [{"no_shell": True}, {"read": ["src/"]}])
+def test_a_plans_check_is_no_way_round(root, options):
+    create = call(
+        "plan", action="create", name="p", steps=[{"title": "Look", "check": "grep -o 'm.*' AGENTS.md; false"}]
+    )
+    _, (refused, done), _ = tried(root, create, call("plan", action="done", name="p", id="1"), **options)
+    assert "only the user" in refused and MARKER not in done

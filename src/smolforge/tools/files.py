@@ -85,6 +85,14 @@ class FileTools:
             self.workshop.shell.write(target, edit.replace(before, old, new, line=line or None))
         return f"Edited {target}."
 
+    def text(self, path: str) -> str | None:
+        """A whole file for another tool's use, or None if there is none."""
+        with _errors(path):
+            try:
+                return edit.view(self.workshop.shell.read(self._inside(path), MAX_FILE_BYTES))
+            except FileNotFoundError:
+                return None
+
     def _writable(self, path: str) -> str:
         refuse_locked(self.workshop.workspace, target := self._inside(path))
         return target

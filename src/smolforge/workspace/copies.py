@@ -13,6 +13,7 @@ from smolforge.workspace.layout import Layout
 from smolforge.workspace.paths import folders_of, parents
 from smolforge.workspace.scan import MEGABYTE, Scan, Scanner, TooLargeError, note_unreadable
 from smolforge.workspace.snapshots import FILE, LINK, Entry, Listing, Snapshots, Writer, blob_id, difference
+from smolforge.workspace.stamps import last_seen
 
 _Stamp = tuple[int, int, int, int, int]
 _ROUNDS = 10  # of a restore: each .gitignore that it puts back may bring more files to light
@@ -107,7 +108,7 @@ class WorkingCopy:
     def restore(self, tree: str) -> None:
         wanted = self._wanted(tree)
         self.path.mkdir(parents=True, exist_ok=True)
-        self._pin([])
+        self._pinned, self._scanner = [], None  # the user's folder may have gained files
         for attempt in range(_ROUNDS):
             with Folder(self.path, WRITE) as folder:
                 present = self._present(folder, wanted)
@@ -171,6 +172,8 @@ class WorkingCopy:
     def _make_scanner(self, max_mb: int) -> Scanner:
         scanner = Scanner(self._layout.outer_ignores, [*self._layout.private, *self._layout.mount_points], max_mb)
         scanner.track(self._snapshots.listing(self._layout.base))
+        if (seen := last_seen(self._state, self._layout)) != self._layout.base:
+            scanner.track(self._snapshots.listing(seen))
         scanner.track(self._pinned)
         return scanner
 
