@@ -14,6 +14,7 @@ __all__ = ["Outline", "Passage", "outline", "passages", "sketch"]
 TINY = 12  # files of code; the list of files in the first prompt says enough about so few
 MAX_REQUEST = 20_000  # characters
 MAX_FAILURES = 100_000
+MAX_TESTS = 400  # files; others are still found by their names
 
 
 @dataclass(frozen=True)
@@ -35,5 +36,5 @@ def sketch(files: Files, request: str, failures: str, tokens: int, home: Path | 
     from smolforge.outline.ranking import rank
 
     request, failures = shorten(request, MAX_REQUEST), shorten(failures, MAX_FAILURES)
-    cards = index(files, filter(is_code, files.paths), f"{request}\n{failures}", home)
+    cards = index(files, filter(is_code, files.paths), f"{request}\n{failures}", home, MAX_TESTS)
     return Outline(*lay_out(files, rank(files, cards, request, failures), set(cards), tokens))

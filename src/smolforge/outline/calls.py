@@ -9,12 +9,12 @@ from functools import cache
 from smolforge.outline import definitions
 from smolforge.outline.definitions import Definition
 from smolforge.outline.graph import Graph
+from smolforge.outline.kinds import language
 from smolforge.seams import Files
-from smolforge.syntax import family
 from smolforge.text import read_text
 
-MAX_STEPS = 400  # definitions that are followed
-MAX_FILES = 90  # that are read for it
+MAX_STEPS = 300  # definitions that are followed
+MAX_FILES = 60  # that are read for it
 MAX_HOMES = 40  # a name that more files define says nothing
 MAX_LINES = 150  # of one definition
 DECAY = 0.6
@@ -33,6 +33,7 @@ class Calls:
         self.reached: defaultdict[tuple[str, str], float] = defaultdict(float)  # by file and name
         self._queue: list[tuple[float, str, str]] = []
         self._shares = cache(self._candidates)
+        self._near = cache(lambda path: {path, *graph.imported(path)})
 
     def around(self, path: str, line: int) -> list[Definition]:
         """The definitions that hold a line, outermost first."""
@@ -78,13 +79,13 @@ class Calls:
         if sure:
             return [(target, 1 / len(sure)) for target in sure]
         homes = graph.homes[name]
-        is_local = not is_member and family(path) in ("python", "js")  # or a fixture, or a word in a string
+        is_local = not is_member and language(path) in ("python", "js")  # or a fixture, or a word in a string
         if len(homes) > (3 if is_local else MAX_HOMES):
             return []
-        near, folder = {path, *graph.imported(path)}, path.rpartition("/")[0]
+        near, folder = self._near(path), path.rpartition("/")[0]
         odds = [
             (1 + 4 * (home in near) + 2 * (home.rpartition("/")[0] == folder)) * (1 + 8 * self._leaning.get(home, 0))
             for home in homes
         ]
         total = (sum(odds) + 1) * (5 if is_local else 1.3)  # it may be a library's
-        return [(home, odd / total) for home, odd in zip(homes, odds, strict=True) if family(home) == family(path)]
+        return [(home, odd / total) for home, odd in zip(homes, odds, strict=True) if language(home) == language(path)]

@@ -1,5 +1,6 @@
 """A card for each file: the names that it defines, uses and imports, found without parsing it."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from smolforge.outline import cache, definitions, imports
+from smolforge.outline import cache, clues, definitions, imports
 from smolforge.outline.kinds import is_code, is_test
 from smolforge.outline.words import terms
 from smolforge.seams import Files
@@ -33,9 +34,11 @@ class Card(msgspec.Struct, frozen=True, array_like=True, gc=False):
     imports: tuple[tuple[str, str], ...] = ()  # a module, and the names taken from it
 
 
-def index(files: Files, paths: Iterable[str], query: str, home: Path | None) -> dict[str, Card]:
+def index(
+    files: Files, paths: Iterable[str], query: str, home: Path | None, most_tests: int = MAX_FILES // 4
+) -> dict[str, Card]:
     """The cards of the readable files. Past the limits, those whose paths are nearest to the query."""
-    chosen = _likeliest_first(list(paths), query)[:MAX_FILES]
+    chosen = _chosen(list(paths), query, most_tests)
     digest = getattr(files, "digest", lambda path: None)  # snapshots have one; other files are read every time
     keys = {path: known + posixpath.splitext(path)[1] for path in chosen if (known := digest(path))}
     kept, new = cache.load(home, list(keys.values())), {}
@@ -60,13 +63,19 @@ def _decoded(data: bytes | None) -> Card | None:
     return None
 
 
-def _likeliest_first(paths: list[str], query: str) -> list[str]:
-    wanted, named = set(terms(query)), set(re.findall(r"[\w.@+-]+", query))
+def _chosen(paths: list[str], query: str, most_tests: int) -> list[str]:
+    """The nearest to the query first, since reading may stop anywhere."""
+    wanted, named = set(terms(query)), {place.path for place in clues.places(query, paths)}
+    folders = {path.rpartition("/")[0] for path in named}
+    shared = functools.cache(lambda part: len(wanted.intersection(terms(part))))
 
-    def remoteness(path: str) -> tuple[bool, bool, int, bool]:
-        return path.rpartition("/")[2] not in named, not is_code(path), -len(wanted & {*terms(path)}), is_test(path)
+    def remoteness(path: str) -> tuple[bool, bool, bool, int]:
+        folder, _, name = path.rpartition("/")
+        return path not in named, folder not in folders, not is_code(path), -shared(folder) - 2 * shared(name)
 
-    return sorted(paths, key=remoteness)
+    ranked = sorted(paths, key=remoteness)
+    spare = set([path for path in ranked if is_test(path)][most_tests:])
+    return [path for path in ranked if path not in spare][:MAX_FILES]
 
 
 def _card(path: str, data: bytes) -> Card:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from smolforge import syntax
+from smolforge.outline.kinds import language
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -53,7 +54,13 @@ class Definition:
     first: int
     last: int
     depth: int  # how many definitions it lies in
-    signature: str
+    head: str  # as written
+
+    @property
+    def signature(self) -> str:
+        head = " ".join(re.sub(r"\s(?:#|//) .*|[\x00-\x08\x0e-\x1f\x7f]", "", self.head[:2000]).split())
+        head = head.replace("( ", "(").replace(", )", ")").replace(" )", ")").rstrip(" :{;")
+        return head if len(head) <= MAX_SIGNATURE else head[: MAX_SIGNATURE - 1] + "…"
 
 
 def names(path: str, text: str) -> list[str]:
@@ -71,8 +78,8 @@ def scanned(path: str, text: str) -> list[Definition]:
         position = match.start() + 1
         ends = [end for end in ends if end >= number]
         if match[1] not in _KEYWORDS and len(ends) < MAX_DEPTH:
-            last = _end(lines, number)
-            found.append(Definition(match[1], number, last, len(ends), _tidy(lines[number - 1])))
+            last = _last_line(text, match.start(), number, lines[number - 1])
+            found.append(Definition(match[1], number, last, len(ends), lines[number - 1]))
             ends.append(last)
     return found
 
@@ -84,20 +91,16 @@ def parsed(path: str, text: str) -> list[Definition]:
 
 
 def _pattern(path: str) -> re.Pattern[str]:
-    family = "js" if path.endswith((".vue", ".svelte")) else syntax.family(path)
-    return re.compile("\n" + _PATTERNS[family], re.MULTILINE)
+    return re.compile("\n" + _PATTERNS[language(path)], re.MULTILINE)
 
 
-def _end(lines: list[str], first: int) -> int:
-    margin, last = len(lines[first - 1]) - len(lines[first - 1].lstrip()), first
-    for index in range(first, len(lines)):
-        if code := lines[index].lstrip():
-            if len(lines[index]) - len(code) <= margin and code[0] not in ")]}{" and code != "end":
-                break
-            last = index + 1
-            if len(lines[index]) - len(code) <= margin and code.rstrip(";,") in ("}", "end"):
-                break
-    return last
+def _last_line(text: str, start: int, first: int, head: str) -> int:
+    """Of the definition whose line begins after the line feed at `start`."""
+    margin = len(head) - len(head.lstrip())
+    outdented = re.compile(rf"\n[ \t]{{0,{margin}}}+(?:((?:\}}|end)[;,]?$)|[^\s)\]}}{{])", re.MULTILINE)
+    stop = outdented.search(text, start + 1)
+    end = len(text) if stop is None else stop.end() if stop[1] else stop.start()
+    return first + text[start + 1 : end].rstrip().count("\n")
 
 
 def _below(holder: "SgNode", depth: int, nesting: int) -> Iterator[Definition]:
@@ -114,17 +117,10 @@ def _below(holder: "SgNode", depth: int, nesting: int) -> Iterator[Definition]:
                 continue
             body = (function or node).field("body")
             head = node.text()[: body.range().start.index - node.range().start.index] if body else None
-            signature = _tidy(head or node.text().partition("\n")[0])
-            signature = f"type {signature}" if kind == "type_spec" else signature
+            head = "type " * (kind == "type_spec") + (head or node.text().partition("\n")[0])
             if kind in _TYPES and not body:
                 continue
             lines = syntax.first_line(node), syntax.last_line(node)
-            yield Definition(name.rpartition(".")[2] or "default", *lines, depth, signature)
+            yield Definition(name.rpartition(".")[2] or "default", *lines, depth, head)
             if inner := (body if kind in _TYPES else value if value and value.kind() == "object" else None):
                 yield from _below(inner, depth + 1, nesting + 1)
-
-
-def _tidy(head: str) -> str:
-    head = " ".join(re.sub(r"\s(?:#|//) .*|[\x00-\x08\x0e-\x1f\x7f]", "", head[:2000]).split())
-    head = head.replace("( ", "(").replace(", )", ")").replace(" )", ")").rstrip(" :{;")
-    return head if len(head) <= MAX_SIGNATURE else head[: MAX_SIGNATURE - 1] + "…"

@@ -27,6 +27,7 @@ class Graph:
                 self._modules[posixpath.dirname(path) if path.endswith(".go") else _ENDING.sub("", path)].append(path)
             for name in card.defined.split():
                 self.homes.setdefault(name, []).append(path)
+        self._folders = {"", *(part for path in cards for part in path.split("/")[:-1])}
         for module in self._modules:
             self._tails[module.rpartition("/")[2]].append(module)
 
@@ -34,10 +35,11 @@ class Graph:
         if path not in self._imported:
             found = self._modules.get(posixpath.dirname(path), [])[:] if path.endswith(".go") else []
             for module, names in self._cards[path].imports:
-                for target in self._resolve(path, module):
+                targets = self._resolve(path, module)
+                for target in targets:
                     origins = [origin for name in names.split() for origin in self._origin(target, name, MAX_HOPS)]
                     found += origins or [target]
-                if not self._resolve(path, module):  # a package without a file of its own
+                if not targets and module.rpartition("/")[2] in self._folders:  # a package without a file of its own
                     found += [each for name in names.split() for each in self._resolve(path, f"{module}/{name}")]
             self._imported[path] = [each for each in dict.fromkeys(found) if each != path]
         return self._imported[path]
@@ -85,7 +87,7 @@ class Graph:
         if module.startswith("."):
             joined = posixpath.normpath(posixpath.join(folder, module))
             return "" if joined == "." else joined if joined in self._modules else _ENDING.sub("", joined)
-        module = _ENDING.sub("", module)
+        module = _ENDING.sub("", module) if "." in module else module
         fitting = [
             each
             for each in self._tails.get(module.rpartition("/")[2], ())
@@ -93,6 +95,8 @@ class Graph:
             if each == module
             or (each.endswith(f"/{module}") and f"{each[: -len(module)]}__init__.py" not in self._cards)
         ]
+        if len(fitting) == 1:
+            return fitting[0]
         return max(fitting, key=lambda each: (len(posixpath.commonprefix([each, path])), -len(each)), default="/")
 
     def _rust(self, path: str, module: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from smolforge.outline.kinds import language
 from smolforge.outline.words import NAME
-from smolforge.syntax import family
 
 _PYTHON = re.compile(r"\n[ \t]*+(?:from (\.*+)([\w.]*+) import +(\([^()]{0,5000}\)|.*)|import ([\w., ]+))")
 _JS = re.compile(
@@ -22,7 +22,7 @@ def written(path: str, text: str) -> tuple[tuple[str, str], ...]:
 
 
 def _imports(path: str, text: str) -> Iterator[tuple[str, str]]:
-    match "js" if path.endswith((".vue", ".svelte")) else family(path):
+    match language(path):
         case "python":
             for dots, module, taken, plain in _PYTHON.findall(text):
                 if plain:

@@ -1,6 +1,9 @@
 """Which files are worth reading, and which of those are tests. Paths only, and fast enough for very many."""
 
 import re
+from functools import lru_cache
+
+from smolforge.syntax import Family, family
 
 _CODE = re.compile(
     r"\.(?:py|[cm]?[jt]s|[jt]sx|rs|go|java|kts?|scala|groovy|cs|fs|swift|dart|rb|php|lua|p[lm]|exs?|erl|hs|ml|clj|jl|r"
@@ -28,5 +31,15 @@ def is_text(path: str) -> bool:
     return _TEXT.search(path) is not None and not _GENERATED.search(path)
 
 
+@lru_cache(maxsize=2**14)
 def is_test(path: str) -> bool:
     return _TEST.search(path) is not None
+
+
+def language(path: str) -> Family | None:
+    return _language(path[path.rfind(".") :])
+
+
+@lru_cache(maxsize=256)
+def _language(suffix: str) -> Family | None:
+    return "js" if suffix in (".vue", ".svelte") else family(f"file{suffix}")

@@ -1,5 +1,9 @@
 """Fits a ranking into a number of tokens: the best files with their definitions, then further ones by name."""
 
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
 from smolforge.outline import definitions
 from smolforge.outline.ranking import Ranking
 from smolforge.outline.words import terms
@@ -26,19 +30,27 @@ def lay_out(files: Files, ranking: Ranking, readable: set[str], budget: int) -> 
         blocks[path] = [path, *found]
         spent = sum(map(_cost, blocks[path]))
         room, left = room - spent, left - spent
-    shown = list(blocks)
-    folders: dict[str, list[str]] = {}
-    for path in ranking.paths[len(blocks) :]:
-        folder, _, name = path.rpartition("/")
-        folder, name = f"{folder or '.'}/:", f'"{name}"' if " " in name else name
-        left -= tokens(f" {name}") + (0 if folder in folders else _cost(folder))
-        if left < 0:
-            break
-        folders.setdefault(folder, []).append(name)
-        shown.append(path)
-    lines = [HEADING, *(line for block in blocks.values() for line in block), *[FURTHER] * bool(folders)]
-    lines += [" ".join([folder, *names]) for folder, names in folders.items()]
-    return "\n".join(lines) if shown else "", tuple(shown)
+    rest = ranking.paths[len(blocks) : len(blocks) + max(left, 0) // 2]  # no name is cheaper than that
+    count = bisect_right(range(1, len(rest) + 1), left, key=lambda count: sum(map(_cost, _tree(rest[:count]))))
+    shown = (*blocks, *rest[:count])
+    lines = [HEADING, *(line for block in blocks.values() for line in block), *[FURTHER] * bool(count)]
+    return "\n".join([*lines, *_tree(rest[:count])]) if shown else "", shown
+
+
+def _tree(paths: Sequence[str], depth: int = 0, folder: str = "") -> Iterator[str]:
+    """A line for each folder with its files, and its folders indented below it."""
+    names, below = [], defaultdict(list)
+    for path in paths:
+        head, slash, tail = path.partition("/")
+        if slash:
+            below[head].append(tail)
+        else:
+            names.append(f'"{path}"' if " " in path else path)
+    has_line = bool(names or (folder and len(below) > 1))
+    if has_line:
+        yield " ".join([" " * depth + (folder or "./"), *names])
+    for head, tails in below.items():
+        yield from _tree(tails, depth + (has_line and bool(folder)), f"{'' if has_line else folder}{head}/")
 
 
 def _best(files: Files, ranking: Ranking, path: str, room: int) -> list[str]:

@@ -5,22 +5,25 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from smolforge.outline import clues
 from smolforge.outline.calls import Calls
 from smolforge.outline.cards import Card
 from smolforge.outline.graph import Graph
-from smolforge.outline.kinds import is_test
+from smolforge.outline.kinds import is_code, is_test
 from smolforge.outline.words import NAME, is_compound, rarity, terms
 from smolforge.seams import Files
 
 Scores = defaultdict[str, float]
 
 MAX_STARTS = 60  # places whose code is followed
+HOPS = 3
 LEADERS = 12  # files whose neighbours gain
 
 # What each kind of evidence is worth to the file that has most of it.
 NAMED, TRACED, CALLED, TOPIC, QUOTED, IMPORTED, NEIGHBOUR, CENTRAL = 12, 6, 2.5, 2.5, 1, 1, 0.6, 0.3
+RELIED_ON = 1
 TEST = 0.25  # the share that counts for a test which neither fails nor is named
 
 
@@ -77,7 +80,6 @@ def rank(files: Files, cards: Mapping[str, Card], request: str, failures: str) -
             names[place.path, place.name] += 2
         for path, weight in best.items():
             scores[path] += worth * weight * (0.3 if found is traced and is_test(path) else 1)
-    pointed = {place.path for place in (*asked, *traced)}
 
     called: Scores = defaultdict(float)
     for (path, _), weight in calls.reached.items():
@@ -96,9 +98,11 @@ def rank(files: Files, cards: Mapping[str, Card], request: str, failures: str) -
     ):
         for path, share in _scaled(evidence).items():
             scores[path] += worth * share * (TEST if is_test(path) else 1)
-    for path, gain in _neighbours(graph, cards, scores, bool(tests)).items():
+    for path, share in _scaled(_relied_on(graph, cards, scores, tests)).items():
+        scores[path] += RELIED_ON * share
+    for path, gain in _neighbours(graph, files, cards, scores, bool(tests)).items():
         scores[path] += gain
-    ranked = sorted({*cards, *pointed}, key=lambda path: (-round(scores[path], 9), is_test(path), path))
+    ranked = sorted({*cards, *scores}, key=lambda path: (-round(scores[path], 9), is_test(path), path))
     return Ranking(ranked, names, lines, topics)
 
 
@@ -155,26 +159,44 @@ def _quoted(cards: Mapping[str, Card], text: str) -> Scores:
     return scores
 
 
-def _neighbours(graph: Graph, cards: Mapping[str, Card], scores: Scores, has_tests: bool) -> Scores:
+def _relied_on(graph: Graph, cards: Mapping[str, Card], scores: Scores, tests: list[str]) -> Scores:
+    """Where a short walk down the imports from the leading files ends up: a fault in a helper shows only above it."""
+    leaders = sorted(cards, key=lambda path: -scores[path])[: 3 * LEADERS]
+    level = {path: min(scores[path], 3) ** 2 for path in (*leaders, *tests)}
+    reached: Scores = defaultdict(float)
+    for _ in range(HOPS):
+        following: Scores = defaultdict(float)
+        for path, weight in level.items():
+            for target in graph.imported(path):
+                following[target] += weight / (2 + len(graph.imported(path)))
+        level = following
+        for path, weight in level.items():
+            reached[path] += weight
+    return defaultdict(float, {path: weight**0.5 for path, weight in reached.items() if not is_test(path)})
+
+
+def _neighbours(graph: Graph, files: Files, cards: Mapping[str, Card], scores: Scores, has_tests: bool) -> Scores:
     """What the leading files import, what imports them, and their tests."""
     gains: Scores = defaultdict(float)
     leaders = sorted((path for path in cards if not is_test(path)), key=lambda path: -scores[path])[:LEADERS]
     namesakes = defaultdict(list)
-    for path in filter(is_test, cards):
-        namesakes[_subject(path)].append(path)
+    for path in files.paths:
+        if is_test(path) and is_code(path):
+            namesakes[_subject(path.rpartition("/")[2])].append(path)
     for leader in leaders:
         weight = NEIGHBOUR * min(scores[leader] / 3, 2)
-        own_tests = namesakes[_subject(leader)]
+        own_tests = namesakes[_subject(leader.rpartition("/")[2])]
         for group in (graph.imported(leader), graph.importers[leader]):
             for path in group:
                 gains[path] += weight / len(group) ** 0.5 * (TEST if is_test(path) else 1)
-        for path in own_tests:
+        for path in own_tests if len(own_tests) <= 4 else ():
             gains[path] += weight / len(own_tests) * (TEST if has_tests else 1)
     return gains
 
 
-def _subject(path: str) -> tuple[str, ...]:
-    return tuple(term for term in terms(posixpath.splitext(path.rpartition("/")[2])[0]) if term not in ("test", "spec"))
+@lru_cache(maxsize=4096)
+def _subject(name: str) -> tuple[str, ...]:
+    return tuple(term for term in terms(posixpath.splitext(name)[0]) if term not in ("test", "spec"))
 
 
 def _scaled(scores: Mapping[str, float]) -> dict[str, float]:
