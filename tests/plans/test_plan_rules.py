@@ -137,7 +137,10 @@ def test_edits_on_both_sides_are_merged():
             "Sure!\n\n1. **Add a**:\n   - it works\n   check: `make a`\n2) Add b.\n2. add b\n\nNotes:\n- none",
             [("Add a", ("it works",), "make a"), ("Add b", (), "")],
         ),
-        ("- Add a\n  - Check: by eye\n* Add b", [("Add a", ("Check: by eye",), ""), ("Add b", (), "")]),
+        (
+            "- Add a\n  - Check: by eye\n* Add b\n- Assumption: none",
+            [("Add a", ("Check: by eye",), ""), ("Add b", (), "")],
+        ),
         ("### Step 1: Add a\n```\n1. code\n```\n- it works", [("Add a", ("it works",), "")]),
         ("I cannot plan this.\n1.", []),
     ],

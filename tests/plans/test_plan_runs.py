@@ -209,6 +209,10 @@ def test_a_rewind_reopens_the_later_steps(root):
     result, _ = carry(root, [put("a"), "Done.", put("b"), "Done.", put("c"), call("give_up", reason="no")])
     cli.smolforge.main(["rewind", result.run, "1"], standalone_mode=False)
     assert statuses(root) == ["done", "todo", "doing"]
+    assert smolforge.load(result.run).plan == plans.get(root, "p")
+    result, requests = go_on(result, ["Done.", put("c"), "Done.", put("b"), "Done."])
+    assert "Now do step 3" in said(requests[1])
+    assert (statuses(root), [file.path for file in result.files]) == (["done"] * 3, ["a", "b", "c"])
 
 
 def test_a_proposal_in_prose_is_revised_edited_and_approved(root):
@@ -269,6 +273,21 @@ def test_outside_a_plan_run_the_tool_is_on_the_shelf_and_done_runs_the_check(roo
     assert "[x] 1. Write a" in said(requests[4])
     assert result.plan.steps[0].run == result.run
     assert plans.prune(root) == ([], ["p"])
+
+
+def test_a_model_cannot_pass_a_step_by_a_check_that_it_put_there(root):
+    store(root, A)
+    swap = call("plan", action="change", name="p", steps=[{"id": "1", "check": ""}])
+    result, requests = solve(root, [[swap, call("plan", action="done", id="1")], "Done."], no_check=True)
+    assert ("only the user" in said(requests[1]), result.plan.steps) == (True, (replace(A, check=""),))
+
+
+def test_minimal_plans_in_prose_in_an_empty_folder(tmp_path):
+    options = {"plan_first": True, "no_check": True, "minimal": True}
+    result, requests = solve(tmp_path, ["1. Write a\n   check: `grep a a`"], "letters", **options)
+    assert (tool_names(requests[0]), "numbered list" in said(requests[0])) == (["sh"], True)
+    result, _ = go_on(result, [call("sh", command="echo a > a"), "Done."])
+    assert (result.plan.steps[0].status, len(result.checkpoints)) == ("done", 1)
 
 
 def chat(root, server):

@@ -17,6 +17,7 @@ from smolforge.events import (
     PlanClosed,
     PlanStep,
     Rewound,
+    Stage,
     StepEnded,
     StepStarted,
     Verified,
@@ -93,6 +94,8 @@ class Carrier:
     def _work(self, view: View, step: PlanStep) -> Step | None:
         is_free, told = view.settings.strategy == "free", self.referee.told
         wanted = next_step(told if is_free else _StepView(told.events, told.files_at))
+        if isinstance(wanted, Stage) and wanted.name == "work":  # to the strategy, every later round is a revision
+            return replace(wanted, title="Working")
         if wanted not in (Verify(), Finish()):
             return wanted
         if wanted == Finish() and (failed := told.verified):

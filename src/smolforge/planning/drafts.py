@@ -57,7 +57,9 @@ def listed_steps(text: str) -> list[PlanStep]:
     for indent, line in lines:
         item = _BULLET.match(line) or _NUMBERED.match(line)
         rest = line[item.end() :] if item else line
-        if (start := marker.match(line)) and indent <= depth + 1:
+        if rest.lstrip("*").lower().startswith("assumption"):
+            is_open = False
+        elif (start := marker.match(line)) and indent <= depth + 1:
             if is_open := bool(title := _plain(line[start.end() :])):
                 steps.append(PlanStep("", title))
         elif is_open and (check := _CHECK.match(rest)):

@@ -57,6 +57,14 @@ def take_up(store: Store, project: str, name: str, run: str) -> None:
         _claim(plans, name, run, approves=False)
 
 
+def news(store: Store, project: str, events: Sequence[Event]) -> list[Event]:
+    """What brings a run's record of its plan up to date, once it has been rewound."""
+    plans, seen = Plans(store, project), last(events, PlanChanged)
+    kept = plans.find(seen.plan.name) if seen else None
+    now = PlanChanged(current(plans, kept).plan) if kept else seen
+    return [now] if now and now != seen else []
+
+
 def current(plans: Plans, kept: Kept) -> Kept:
     """The plan, after reopening the steps whose work was discarded or rewound."""
     lost = {step for step, fate in fates(plans.store, kept.plan).items() if fate == "lost"}
@@ -119,7 +127,7 @@ def _claim(plans: Plans, name: str, run: str, *, approves: bool) -> None:
     def claim(seen: Kept, now: Kept) -> Kept:
         if now != seen:
             return now
-        return replace(now, carrier=run, draft="", unapproved=() if approves else now.unapproved)
+        return replace(replace(now, unapproved=(), rewritten=()) if approves else now, carrier=run, draft="")
 
     # Other runs' logs cannot be read inside the transaction, so it takes effect only if the plan is as it was.
     while True:

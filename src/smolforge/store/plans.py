@@ -25,18 +25,22 @@ class Kept(Record, frozen=True):
     plan: Plan
     issued: int = 0  # the highest step number so far; a removed step's is not handed out again
     unapproved: tuple[str, ...] = ()  # steps that a model added, and that the user has neither changed nor adopted
+    rewritten: tuple[str, ...] = ()  # likewise, steps of the user's whose check a model has replaced
     carrier: str = ""  # the run that last adopted it
     draft: str = ""  # the key of the drafting that may still replace it
 
     def with_plan(self, plan: Plan, *, proven: Collection[str] = (), by_model: bool = False) -> "Kept":
         """Raises PlanError unless the plan may become this one."""
         plan, issued = numbered(plan, self.issued)
-        plan, old = earned(self.plan, valid(plan), proven), {step.id: terms(step) for step in self.plan.steps}
+        plan, old = earned(self.plan, valid(plan), proven), {step.id: step for step in self.plan.steps}
         if by_model:
             unapproved = [s.id for s in plan.steps if s.id in self.unapproved or s.id not in old]
+            theirs = (s for s in plan.steps if s.id not in unapproved)
+            rewritten = [s.id for s in theirs if s.id in self.rewritten or old[s.id].check not in ("", s.check)]
         else:
-            unapproved = [s.id for s in plan.steps if s.id in self.unapproved and terms(s) == old[s.id]]
-        return replace(self, plan=plan, issued=issued, unapproved=tuple(unapproved))
+            same = [s.id for s in plan.steps if s.id in old and terms(s) == terms(old[s.id])]
+            unapproved, rewritten = ([id for id in same if id in ids] for ids in (self.unapproved, self.rewritten))
+        return replace(self, plan=plan, issued=issued, unapproved=tuple(unapproved), rewritten=tuple(rewritten))
 
 
 @dataclass(frozen=True)

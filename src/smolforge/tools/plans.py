@@ -163,6 +163,8 @@ class PlanTool:
             return f"{'Its check passes. ' * bool(step.check)}Reply without a tool call to end step {id}."
         if (self.bench.settings.attempts or 1) > 1:
             raise ToolError("This attempt may not be the one that is kept, so it cannot mark a step done.")
+        if id in self._plans.get(name).rewritten:
+            raise ToolError(f"A model replaced the user's check of step {id}, so only the user can mark it done.")
 
         def finish(plan: Plan) -> Plan:
             step = step_of(plan, id)
