@@ -19,7 +19,7 @@ MAX_HOMES = 40  # a name that more files define says nothing
 MAX_LINES = 150  # of one definition
 DECAY = 0.6
 
-_USE = re.compile(r"(?:(\w*+)(\.|::|->))?\b([^\W\d]\w*+)")
+_USE = re.compile(r"(?:(\b\w++|)(\.|::|->))?\b([^\W\d]\w*+)")
 _PROSE = re.compile(r'""".*?"""|(?:#|//) [^\n]*', re.DOTALL)
 _SET_UP = {"__init__", "__new__", "__call__", "constructor", "setUp", "setUpClass", "setup_method"}
 

@@ -37,7 +37,7 @@ def places(text: str, paths: Iterable[str]) -> list[Place]:
             if not known or _FOREIGN.search(written):
                 continue
             fitting = sorted((path for path in known if f"/{written}".endswith(f"/{path}")), key=len)[-1:]
-            fitting = fitting or [path for path in known if path.endswith(f"/{written}")][:8]
+            fitting = fitting or [path for path in known if path.endswith((f"/{written}", f" {written}"))][:8]
             if number - latest > MAX_GAP or not row:
                 traces.append([])
             latest = number if row else -MAX_GAP - 1

@@ -7,6 +7,7 @@ from smolforge.outline.kinds import language
 from smolforge.outline.words import NAME
 
 _PYTHON = re.compile(r"\n[ \t]*+(?:from (\.*+)([\w.]*+) import +(\([^()]{0,5000}\)|.*)|import ([\w., ]+))")
+_DOTTED = re.compile(r"""["']([a-z_]\w*+(?:\.\w++){2,12}+)["']""")  # loaded or patched by name
 _JS = re.compile(
     r"""\b(?:(?:import|export)\b([\w\s{},*$]{0,2000}?)from ?|(?:const|let|var) ([\w\s{},:$]{1,500})= require\("""
     r"""|import[ (]|require\()['"]([^'"\n]{1,300})['"]"""
@@ -30,6 +31,9 @@ def _imports(path: str, text: str) -> Iterator[tuple[str, str]]:
                 else:
                     start = "./" + "../" * (len(dots) - 1) if dots else ""
                     yield start + module.replace(".", "/"), _names(re.sub("#.*", "", taken))
+            for dotted in _DOTTED.findall(text):
+                module, _, name = dotted.rpartition(".")
+                yield module.replace(".", "/"), name
         case "js":
             for taken, required, module in _JS.findall(text):
                 yield re.sub(r"^[@~#]/", "", module), _names(taken or required)

@@ -12,7 +12,7 @@ from smolforge.text import read_text, tokens
 
 HEADING = "The files that seem most relevant, with some of their definitions by line:"
 FURTHER = "Also, by folder:"
-DETAILED = 0.5  # the share of the budget for definitions
+DETAILED = 0.4  # the share of the budget for definitions
 TOKENS_PER_FILE = 100
 MAX_PARSED = 40
 

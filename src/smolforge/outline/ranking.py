@@ -22,8 +22,15 @@ HOPS = 3
 LEADERS = 12  # files whose neighbours gain
 
 # What each kind of evidence is worth to the file that has most of it.
-NAMED, TRACED, CALLED, TOPIC, QUOTED, IMPORTED, NEIGHBOUR, CENTRAL = 12, 6, 2.5, 2.5, 1, 1, 0.6, 0.3
-RELIED_ON = 1
+NAMED = 12.0  # in the request
+TRACED = 7.0  # in a stack trace
+CALLED = 3.5
+TOPIC = 2.0
+QUOTED = 1.0
+IMPORTED = 1.0  # by a failing test
+RELIED_ON = 1.0
+NEIGHBOUR = 0.6
+CENTRAL = 0.2
 TEST = 0.25  # the share that counts for a test which neither fails nor is named
 
 
@@ -79,7 +86,7 @@ def rank(files: Files, cards: Mapping[str, Card], request: str, failures: str) -
             lines[place.path][place.line] = place.weight
             names[place.path, place.name] += 2
         for path, weight in best.items():
-            scores[path] += worth * weight * (0.3 if found is traced and is_test(path) else 1)
+            scores[path] += worth * weight * (0.4 if found is traced and is_test(path) else 1)
 
     called: Scores = defaultdict(float)
     for (path, _), weight in calls.reached.items():
@@ -176,17 +183,19 @@ def _relied_on(graph: Graph, cards: Mapping[str, Card], scores: Scores, tests: l
 
 
 def _neighbours(graph: Graph, files: Files, cards: Mapping[str, Card], scores: Scores, has_tests: bool) -> Scores:
-    """What the leading files import, what imports them, and their tests."""
+    """What the leading files import, what imports them, what lies beside them, and their tests."""
     gains: Scores = defaultdict(float)
     leaders = sorted((path for path in cards if not is_test(path)), key=lambda path: -scores[path])[:LEADERS]
-    namesakes = defaultdict(list)
+    namesakes, folders = defaultdict(list), defaultdict(list)
+    for path in cards:
+        folders[path.rpartition("/")[0]].append(path)
     for path in files.paths:
         if is_test(path) and is_code(path):
             namesakes[_subject(path.rpartition("/")[2])].append(path)
     for leader in leaders:
         weight = NEIGHBOUR * min(scores[leader] / 3, 2)
         own_tests = namesakes[_subject(leader.rpartition("/")[2])]
-        for group in (graph.imported(leader), graph.importers[leader]):
+        for group in (graph.imported(leader), graph.importers[leader], folders[posixpath.dirname(leader)]):
             for path in group:
                 gains[path] += weight / len(group) ** 0.5 * (TEST if is_test(path) else 1)
         for path in own_tests if len(own_tests) <= 4 else ():

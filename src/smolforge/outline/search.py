@@ -1,5 +1,6 @@
 """Finds the passages that best match a question, by BM25 over files and then over their definitions."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ def passages(files: Files, question: str, most: int, home: Path | None = None) -
 
 def _prominence(term: str, path: str, card: Card) -> float:
     length = 1 + len(card.words) / 10_000  # a long file holds many words by chance
-    return (1 + (f" {term} " in f" {card.topics} ")) / length**0.5 + (term in path.lower())
+    return (1 + (f" {term} " in f" {card.topics} ")) / math.sqrt(length) + (term in path.lower())
 
 
 def _cut(files: Files, path: str) -> Iterator[tuple[tuple[int, int], str, str]]:

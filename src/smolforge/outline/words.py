@@ -7,7 +7,7 @@ from functools import lru_cache
 NAME = re.compile(r"[^\W\d]\w*")
 
 _PART = re.compile(r"[A-Z]{2,}(?![a-z]{2})|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
-_ENDING = re.compile(r"(?:ations?|ators?|at(?:e[sd]?|ing)|ions?|ings?|ie[sd]|ers?|e[sd]?|ly|y|(?<![su])s)$")
+_ENDING = re.compile(r"(?:ations?|ators?|at(?:e[sd]?|ing)|ions?|ings?|ie[sd]|ers?|e[sd]?|ment|y|(?<![su])s)$")
 _FILLER = re.compile(
     r"an?|and|any|are|as|at|be|but|by|can|did|do|does|for|from|has|have|how|if|in|into|is|it|its|me|my|no|not|of|on|or|"
     r"our|please|self|should|so|that|the|then|there|this|to|was|we|what|when|where|which|who|why|will|with|you"
@@ -33,6 +33,6 @@ def _stem(part: str) -> str:
     word = part.lower()
     if len(word) < 2 or len(word) > 40 or _FILLER.fullmatch(word):
         return ""
-    ending = _ENDING.search(word, 3)
-    stem = word[: ending.start()] if ending else word
-    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem
+    while ending := _ENDING.search(word, 3):
+        word = word[: ending.start()]
+    return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
