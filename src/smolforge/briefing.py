@@ -5,7 +5,7 @@ from smolforge.events import Briefed, Notice, Reply, last
 from smolforge.instructions import MAX_FILE, Guide, named, notify, room
 from smolforge.instructions.attachments import MAX_ATTACHED, attachments, mentions
 from smolforge.instructions.short import MAX_SHORT, short_form
-from smolforge.outline import outline
+from smolforge.outline import outline, sketch
 from smolforge.seams import Log
 from smolforge.services import Services
 from smolforge.store.memory import Memories
@@ -36,8 +36,11 @@ def brief(view: View, log: Log, services: Services) -> None:
     failures = "\n".join(check.output for check in view.baseline.checks if check.exit)
     failures += "".join(f"\n{test.id}\n{test.message}" for test in view.baseline.failures)
     tokens = settings.outline_tokens if is_free and not is_open else 0
-    sketch = outline(view.files, words, failures, tokens or RANKING_TOKENS * bool(guide.folders), services.home)
-    paths = [*(mention.path for mention in wanted), *named(said, view.project), *sketch.paths[:LIKELIEST]]
+    # A question's prompt has no list of files, so even a tiny project is outlined.
+    shown = ranked = (sketch if is_asked and tokens else outline)(view.files, words, failures, tokens, services.home)
+    if guide.folders and not ranked.paths:
+        ranked = sketch(view.files, words, failures, RANKING_TOKENS, services.home)
+    paths = [*(mention.path for mention in wanted), *named(said, view.project), *ranked.paths[:LIKELIEST]]
     found = [*guide.general(services.config), *guide.nested(paths)]
 
     if is_free:
@@ -54,7 +57,7 @@ def brief(view: View, log: Log, services: Services) -> None:
         Briefed(
             instructions,
             tuple(memory for memory in memories if f"{memory.id}: {memory.text}" not in seen),
-            sketch.text if tokens else "",
+            shown.text,
             "\n\n".join(_as_before(section) if section in seen else section for section in attached),
         )
     )

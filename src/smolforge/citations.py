@@ -3,6 +3,7 @@
 import posixpath
 import re
 from functools import cached_property
+from itertools import islice
 
 from smolforge.events import Record
 from smolforge.seams import Files
@@ -45,7 +46,7 @@ class Checker:
         """Each `path:line` and `path:first-last`, once, in order."""
         places: dict[tuple[str, int, int], None] = {}
         answer = answer.replace(self._root, "") if self._root else answer
-        for found in _LINES.finditer(answer):
+        for found in islice(_LINES.finditer(answer), 4 * MAX_CITATIONS):  # some repeat, and some are no place
             if path := self._path(answer[max(found.start() - MAX_PATH, 0) : found.start()].rpartition("\n")[2]):
                 places |= {(path, int(a), int(b or a)): None for a, b in re.findall(_SPAN, found[0])}
         return tuple(self.check(*place) for place in list(places)[:MAX_CITATIONS])

@@ -145,7 +145,7 @@ def found(data, name="tidy"):
     [
         'name: tidy\ndescription: "Café: use it"',
         "description: Café: use it\nmetadata:\n  tags: [a, b]",
-        "name: tidy \ndescription: >-\n  Café:\n  use it",
+        "name:\xa0tidy \ndescription: >-\n  Café:\n  use it",
     ],
 )
 def test_a_skill_as_people_save_it(front, encoding):
@@ -197,10 +197,11 @@ hi, what is this project?|I'm new here. What does cart.py do?|The total is wrong
 What do add, remove and update do?|how do I fix this?|could you tell me why it fails|list the functions|why not?
 I want to know where it is called|should I use a dict here?|which tests cover it|when is it called|¿qué hace esto?
 the test fails, why|add() returns None?|what about empty carts?|can it return None?|don't we need a lock?|help
-What does `fix it` mean?|tell me what you changed|do you know why?|ok but how|find the bug""",
+What does `fix it` mean?|tell me what you changed|do you know why?|ok but how|find the bug
+can you check why the test fails?|could you look into the slow query?|who are you?""",
     "remark": """\
 hello|Hi there!|thanks|thank you so much!|ok|great, thanks|that looks good|I see|nice work|good morning|👍
-thanks for the help|no|lgtm""",
+thanks for the help|no|lgtm|great job!""",
     "change": """\
 can you fix the failing test?|fix the test|Could you please add a count function?|would you mind renaming it?
 add tests?|the total is wrong|it should return 0 for an empty cart|a Python CLI that counts words|make it faster
@@ -208,7 +209,8 @@ why is it slow? Speed it up.|why does it fail, and can you fix it?|find and fix 
 thanks, now add a discount|ok do it|When the cart is empty, return 0|let's use decimals|how about adding a flag?
 why don't you use a set?|I want a discount function|it still fails|show the total in euros|please handle None
 no, use a dict|I'd like you to split it|that doesn't work|hi! subtotal ignores the quantity|yes, go ahead
-don't use floats|is it tested? if not, add a test|subtotal must ignore negatives|arregla el test|help me fix this""",
+don't use floats|is it tested? if not, add a test|subtotal must ignore negatives|arregla el test|help me fix this
+list should be sorted|review is broken|read the config from a file|Look at cart.py and add a discount""",
 }
 
 

@@ -69,7 +69,7 @@ class Skill:
 def find(files: Files, config: Path | None, warn: Callable[[str], None]) -> list[Skill]:
     """The project's skills, and then the user's."""
     found: dict[str, Skill] = {}
-    folders = [*_in_project(files), *_of_user(config)]
+    folders: list[ProjectFolder | UserFolder] = [*_in_project(files), *_of_user(config)]
     if len(folders) > MAX_SKILLS:
         warn(f"There are {len(folders):,} skills, and only the first {MAX_SKILLS} are offered. Remove some.")
     for folder in folders[:MAX_SKILLS]:
@@ -116,7 +116,7 @@ def _load(folder: ProjectFolder | UserFolder) -> Skill | None:
         raise ValueError("it cannot be read as text")
     if (front := _FRONT_MATTER.match(text[:MAX_FRONT_MATTER])) is None:
         raise ValueError("it must start with `name` and `description` between two lines of ---")
-    fields = _fields(front[1] or "")
+    fields = _fields((front[1] or "").replace("\xa0", " "))
     name, description = fields.get("name") or Path(folder.path).name, fields.get("description", "")
     if not _NAME.fullmatch(name):
         raise ValueError("its `name` must be up to 64 letters, digits and hyphens")

@@ -1,6 +1,7 @@
 """The few numbered passages that a small model answers a question from."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 
 from smolforge.instructions.attachments import mentions
@@ -56,7 +57,7 @@ def _shown(view: View, passage: Passage, room: int) -> tuple[str, str] | None:
     lines = text.split("\n")[passage.first - 1 : min(passage.last, passage.first + MAX_LINES - 1)]
     room -= tokens(f"{passage.path}:{passage.first}-{passage.last}\n```\n\n```")
     kept: dict[int, str] = {}
-    for number, line in enumerate(lines, passage.first):
+    for number, line in enumerate(textwrap.dedent("\n".join(lines)).split("\n"), passage.first):
         if line.strip():
             shown = f"{number} {line[:MAX_LINE].rstrip()}"
             if (room := room - tokens(f"{shown}\n")) < 0:

@@ -19,13 +19,15 @@ _CHANGES = _words("""
     set simplify solve sort speed split support swap switch tidy try turn undo update upgrade use validate wrap write
     go_ahead do_(?:it|that|so|the_same)""")
 _TELLS = _words("""
-    explain describe tell show_(?:me|us|where|how|what) summari[sz]e clarify walk_me list find locate review compare
-    look_at read point_me remind_me help_me_understand understand know see say think hear
-    give_me_(?:an_overview|a_summary|a_tour) check_(?:if|whether)""")
+    explain describe tell show_(?:me|us|where|how|what) summari[sz]e clarify walk_me list find locate review
+    look_(?:at|into) point_me remind_me help_me_understand understand know see say think hear
+    give_me_(?:an_overview|a_summary|a_tour) check_(?:if|whether|why|what|where|how)""")
+_AS_NAME = r"(?![(.]\S| (?:is|does|should|must|fails|returns|crashes)\b)"  # "add() fails", "list is slow"
 _PLEASANTRIES = _words("""
-    (?:hi|hello|hey)(?:_there|_smolforge)? yo howdy good_(?:morning|afternoon|evening|night|job|work) (?:good)?bye
+    (?:hi|hello|hey)(?:_there|_smolforge)? yo howdy good_(?:morning|afternoon|evening|night) (?:good)?bye
+    (?:good|great|nice)_(?:job|work|one)
     (?:many_)?thanks?(?:_you)?(?:_(?:so|very)_much|_a_lot)?(?!_(?:you_)?for) thx cheers ok(?:ay)? alright yes yeah yep
-    sure no nope great nice(?:_work|_job|_one)? cool perfect good awesome excellent interesting wow hm+ oh ah lol
+    sure no nope great nice cool perfect good awesome excellent interesting wow hm+ oh ah lol
     lgtm sorry well_done got_it makes_sense (?:looks|sounds)_(?:good|great|fine|right) never_?mind see_you""")
 _FILLERS = _words("please now also and then so but well just actually maybe first next quick_question btw")
 _AUXILIARIES = _words("(?:is|are|was|were|does|did|has|should|would|could)(?:n't)? can can't will won't am may shall")
@@ -45,7 +47,7 @@ _QUESTION = re.compile(
 )
 _AND_CHANGE = re.compile(
     rf"\b(?:and|then) (?:fix|repair|correct|refactor|implement|rename)\b|(?:, and|,|;| and) then {_CHANGES}"
-    rf"|(?:, and|;| if (?:so|not),?) {_CHANGES}"
+    rf"|(?:, and|;| if (?:so|not),?|^(?:look|find|review|locate|check)\b.* and) {_CHANGES}"
 )
 _WISH = re.compile(rf"\b{_words('should must needs? wants? has_to ought_to')}|'d like\b")
 _FAULTS = _words("wrong fail(?:s|ed|ing)? crash(?:es|ed)? bug error broken? not still missing forgot instead")
@@ -79,10 +81,10 @@ def _kind(sentence: str) -> Kind | None:
     ]
     if any(not re.match(_TELLS, asked) for asked in polite) or _SUGGESTION.match(rest):
         return "change"
-    if polite or opens_question or re.match(_TELLS, rest):
+    if polite or opens_question or re.match(_TELLS + _AS_NAME, rest):
         return "change" if _AND_CHANGE.search(rest) and not (is_asked and opens_question) else "question"
     clauses = [_bare(clause) for clause in re.split(r"[,;:] | - ", rest)]
-    if any(re.match(rf"{_CHANGES}(?![(.]\S| (?:is|does|fails|returns)\b)", clause) for clause in clauses):
+    if any(re.match(_CHANGES + _AS_NAME, clause) for clause in clauses):
         return "change"
     if is_asked or any(re.match(rf"{_TELLS}|{_words('why what how')}", clause) for clause in clauses[1:]):
         return "question"
