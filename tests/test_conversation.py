@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from model_server import Answer, HttpError, ModelServer, call
-from projects import BUG, FIX, FIXED, said, swap, write
+from projects import BUG, CART, FIX, FIXED, said, swap, write
 
 import smolforge
 from smolforge.conversation import Conversation
@@ -119,3 +119,11 @@ def test_a_chat_in_an_empty_folder_makes_nothing_unasked_and_finds_the_checks_la
         assert chat.say("hello").files == ()
         result = chat.say("write it")
     assert (result.verdict, result.checks_chosen_by, result.checks[0].command[:7]) == ("failed", "model", "go test")
+
+
+def test_chatter_is_no_part_of_a_small_models_request(cart):
+    steps = [f"```python\n{CART['cart.py'].replace(BUG, FIXED)}```", "Welcome."]
+    with talk(cart, steps, strategy="guided") as (chat, _):
+        chat.say("fix the failing test")
+        result = chat.say("thanks")
+    assert (result.verdict, result.request, result.summary) == ("passed", "fix the failing test", "Welcome.")

@@ -38,6 +38,7 @@ from smolforge.result import Review
 from smolforge.review import review
 from smolforge.seams import Ask, Emit, Prompt, ProviderError, SandboxError, Stop, UsageError
 from smolforge.session import Session
+from smolforge.strategies.talk import kind_of
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,15 @@ class Conversation:
         if is_afresh:
             checks = session.checks_for(opened.run.workspace, footing_of(ahead), opened.settings, text, "chat")
             news += [checks] if checks != last(ahead, ChecksChosen) else []
-        opened.log.emit_all(*news, Continued(opened.settings, text, "chat" if text else None, is_afresh), *then)
+        # A small model is shown the whole request at every step, and would be misled by chatter.
+        is_aside = (
+            opened.settings.strategy == "guided"
+            and bool(text)
+            and not (is_afresh or then)
+            and kind_of(text) != "change"
+        )
+        said = Continued(opened.settings, text, "chat" if text else None, is_afresh, is_aside)
+        opened.log.emit_all(*news, said, *then)
 
 
 def _undoable(events: Sequence[Event]) -> list[tuple[int, str, str]]:

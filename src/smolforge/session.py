@@ -116,7 +116,7 @@ class Session:
         run = stack.enter_context(runs.opened(name, show))
         events = runs.kept(run)
         before = settings_of(events)
-        settings = config.override(before, options, "")
+        settings = config.resumed(run.workspace.root, before, options, show)
         allowed = tuple(dict.fromkeys((*before.allow_test_changes, *settings.allow_test_changes)))
         run.workspace.narrow(settings, run.log)
         # After a kill the copy is ahead of the log, and is the better record of the work.
@@ -192,7 +192,7 @@ class Session:
 
 
 def settings_for(root: Path, options: Mapping[str, object], show: Emit) -> Settings:
-    return with_defaults(config.load(root, config.read(root / config.PROJECT_FILE), options, show), show)
+    return with_defaults(config.for_project(root, options, show), show)
 
 
 def with_defaults(settings: Settings, show: Emit) -> Settings:

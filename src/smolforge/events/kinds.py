@@ -215,6 +215,7 @@ class Continued(Event, frozen=True):
     feedback: str = ""
     mode: Mode | None = None  # None: as before
     afresh: bool = False  # no work was pending, so the feedback is a new request
+    aside: bool = False  # the feedback is a question or a remark, and adds nothing to the request
 
 
 class RunEnded(Event, frozen=True):

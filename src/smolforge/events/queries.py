@@ -100,7 +100,7 @@ def tree_of(events: Sequence[Event]) -> str:
 def request_of(events: Sequence[Event]) -> str:
     """The request, with all that the user added to it."""
     work = work_of(events)
-    feedback = [event.feedback for event in every(work, Continued) if event.feedback]
+    feedback = [event.feedback for event in every(work, Continued) if event.feedback and not event.aside]
     return "\n\n".join([*(event.request for event in every(work, RunStarted)), *feedback])
 
 

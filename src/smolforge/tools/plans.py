@@ -96,6 +96,11 @@ class PlanTool:
         a step's `id`. Steps are numbered from 1, and `after` has the ids that come first. `check` is a shell command
         that must pass before the step is done."""
         given = [Given(title=step) if isinstance(step, str) else step for step in steps]
+        # A check is any command on the whole project. The user sees a draft's before they run.
+        is_draft = action == "create" and isinstance(planning_of(self.bench.log.events), PlanAsked)
+        is_narrowed = self.bench.settings.no_shell or self.bench.settings.read
+        if is_narrowed and any(step.check for step in given) and not is_draft:
+            raise ToolError("In this task only the user can give a step a `check`. Leave it out.")
         try:
             if action == "list":
                 return shorten("\n".join(_heading(kept.plan) for kept in self._plans.all()), MAX_SHOWN) or "No plans."
@@ -193,7 +198,7 @@ class PlanTool:
                 files, timeout = bench.workshop.workspace.files(tree), bench.time_for(bench.settings.command_timeout)
                 check = run_check(sandbox, files, stack, step.check, timeout)
         except InstallError as error:
-            raise ToolError(f"Step {step.id} is not done. {error}") from None
+            raise ToolError(f"Step {step.id} is not done. {bench.workshop.censored(str(error))}") from None
         if why := fault(check):
             output = shorten(bench.workshop.censored(check.output).strip(), 4000)
             raise ToolError(f"Step {step.id} is not done: {why}\n{output}".strip())

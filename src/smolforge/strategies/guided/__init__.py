@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from smolforge.events import Stage, Verified, tree_of
+from smolforge.events import Stage, Verified
 from smolforge.instructions.attachments import without
 from smolforge.instructions.short import short_memories
 from smolforge.strategies.guided.build import build
@@ -34,11 +34,7 @@ def _briefed(view: View, stage: Stage) -> Stage:
 def _next(view: View) -> Step:
     if not _starts_with_repair(view) and (step := build(view)):
         return step
-    if view.stage and view.stage.name == "diagnose":  # it changes nothing, so an earlier verdict may still hold
-        is_judged = any(verified.tree == tree_of(view.events) for verified in view.verdicts)
-    else:
-        is_judged = view.verified is not None
-    return repair(view) if is_judged or view.dispute else Verify()
+    return repair(view) if view.verified or view.dispute else Verify()
 
 
 def _starts_with_repair(view: View) -> bool:
