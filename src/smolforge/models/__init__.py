@@ -142,12 +142,12 @@ def _check_local(model: str) -> None:
         parse(model)
     if not all(find_spec(module) for module in _LOCAL_MODULES):
         raise UsageError(
-            f"The built-in model needs the 'local' extra. Install it with\n  {_install_command('local')}\n"
+            f"The built-in model needs the 'local' extra. Install it with\n  {install_command('local')}\n"
             "or choose another model with --model."
         )
 
 
-def _install_command(extra: str) -> str:
+def install_command(extra: str) -> str:
     """Names the extra's own packages, so that it works however smolforge itself was installed."""
     from importlib.metadata import requires
 

@@ -69,6 +69,9 @@ def _as_text(prompt: Prompt) -> Prompt:
             messages[-1] = UserMessage(f"{previous.text}\n\n{text}")
         else:
             messages.append(UserMessage(text))
+    if not prompt.system and [tool.name for tool in prompt.tools] == ["sh"]:  # --minimal has no system prompt
+        messages[0] = UserMessage(f"{_SHELL}A reply with no such block ends your work.\n\n{messages[0].text}")
+        return replace(prompt, messages=tuple(messages), tools=())
     tools = [f"- {t.name}({', '.join(t.parameters['properties'])}): {t.description}" for t in prompt.tools]
     syntax = _SHELL * any(tool.name == "sh" for tool in prompt.tools) + _SYNTAX
     system = "\n".join([prompt.system, "", syntax, *tools]) if tools else prompt.system
