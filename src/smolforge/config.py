@@ -3,24 +3,26 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from smolforge.events import Notice, Settings, Stack
-from smolforge.extensions import Extensions
+from smolforge.extensions import PROJECT_TOOLS, Extensions, servers, tool_files
 from smolforge.seams import Emit, UsageError
 from smolforge.text import decode
 
 PROJECT_FILE = "smolforge.toml"
 MAX_CONFIG_BYTES = 2**20
 
-_FIELDS = Settings.__struct_fields__
+_FIELDS = tuple(name for name in Settings.__struct_fields__ if name != "on_trust")
+_LISTS = ("allow_host", "allow_test_changes", "include", "read", "write", "tool")
 _DEFAULTS = Settings()
 # What any project may set: it only ever acts inside the sandbox. Limits may be lowered, too.
 _OPEN = {"check", "no_check", "stack", "stacks", "strategy", "tests_first", "allow_test_changes", "ignore_failing"}
+_EXTENSIONS = ("mcp", "tool")  # read from the files at each start, and never stored
 
 
 def home() -> Path:
@@ -50,39 +52,75 @@ def read(path: Path) -> bytes | None:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def load(root: Path, project: bytes | None, options: Mapping[str, object], emit: Emit) -> Settings:
-    """The settings for the project at `root`, whose own file holds `project`."""
-    user = _parse(read(user_file()), str(user_file()))
-    trusted = user.pop("trusted", [])
-    if not (isinstance(trusted, list) and all(isinstance(folder, str) for folder in trusted)):
-        raise UsageError(f'{user_file()}: `trusted` must be a list of folders, such as ["~/code/app"].')
-    settings = override(_DEFAULTS, user, str(user_file()))
-    own = _parse(project, str(root / PROJECT_FILE))
-    wanted = override(settings, own, str(root / PROJECT_FILE))
-    is_trusted = any(root == Path(folder).expanduser().resolve() for folder in trusted)
+def for_project(root: Path, options: Mapping[str, object], emit: Emit) -> Settings:
+    """The settings for a new run. A mistake in its extensions is found now, while there is no run yet."""
+    tools = [PROJECT_TOOLS] if os.path.isdir(root / PROJECT_TOOLS) else []
+    settings = load(root, read(root / PROJECT_FILE), options, emit, tools)
+    extensions(root, settings, emit)
+    return settings
+
+
+def load(
+    root: Path, project: bytes | None, options: Mapping[str, object], emit: Emit, folders: Sequence[str] = ()
+) -> Settings:
+    """The settings for the project at `root`, whose own file holds `project`. Its `folders` need trust as well."""
+    (user, is_trusted), origin = _user(root), str(root / PROJECT_FILE)
+    own = _parse(project, origin)
+    base = override(_DEFAULTS, _settings_in(user), str(user_file()))
+    wanted = override(base, _settings_in(own), origin)
     if own.pop("hide", None) is not None:  # it could as well uncover what the user hid
         emit(Notice(f"{PROJECT_FILE} sets hide, which is ignored. Set it in {user_file()}."))
-    refused = [name for name in own if not (is_trusted or name in _OPEN or _is_no_looser(name, wanted, settings))]
-    if refused:
-        how = f"add {json.dumps(str(root))} to `trusted` in {user_file()}"
-        emit(Notice(f"{PROJECT_FILE} sets {', '.join(refused)}, which is ignored. To allow that, {how}."))
-    settings = override(settings, {name: own[name] for name in own if name not in refused}, str(root / PROJECT_FILE))
-    for name in _FIELDS:
-        variable = f"SMOLFORGE_{name.upper()}"
-        if name not in ("stacks", "hide") and (text := os.environ.get(variable)):
-            value = (
-                text.split(",") if name in ("allow_host", "allow_test_changes", "include", "read", "write") else text
-            )
-            settings = override(settings, {name: value}, variable)
-    return override(settings, options, "")
+
+    def settled(values: Mapping[str, object]) -> Settings:
+        settings = override(base, _settings_in(values), origin)
+        for name in _FIELDS:
+            variable = f"SMOLFORGE_{name.upper()}"
+            if name not in ("stacks", "hide") and (text := os.environ.get(variable)):
+                settings = override(settings, {name: text.split(",") if name in _LISTS else text}, variable)
+        return override(settings, options, "")
+
+    is_blinkered = bool(settled({}).read)
+    guarded = [name for name in own if not _needs_no_trust(name, wanted, base, is_blinkered=is_blinkered)]
+    wary = settled({name: own[name] for name in own if name not in guarded})
+    if is_trusted:
+        settings = settled(own)
+        on_trust = tuple(name for name in _FIELDS if getattr(settings, name) != getattr(wary, name))
+        return msgspec.structs.replace(settings, on_trust=on_trust)
+    if ignored := [*[f"{', '.join(guarded)} in {PROJECT_FILE}"] * bool(guarded), *folders]:
+        emit(Notice(f"Ignoring {' and '.join(ignored)}, since this project is not trusted. {_how(root)}"))
+    return wary
+
+
+def resumed(root: Path, stored: Settings, options: Mapping[str, object], emit: Emit) -> Settings:
+    """A run's settings with new options, less what it was given on a trust that has been taken back."""
+    settings = override(stored, options, "")
+    if not settings.on_trust or _user(root)[1]:
+        return settings
+    if "include" in settings.on_trust:
+        raise UsageError(f"This run sees files that {PROJECT_FILE} included, and that needs trust. {_how(root)}")
+    mine, lapsed = load(root, None, {}, emit), ", ".join(settings.on_trust)
+    emit(Notice(f"This project is no longer trusted, so your own settings hold for {lapsed}. {_how(root)}"))
+    stored = msgspec.structs.replace(stored, **{name: getattr(mine, name) for name in stored.on_trust}, on_trust=())
+    return override(stored, options, "")
 
 
 def extensions(root: Path, settings: Settings, emit: Emit) -> Extensions:
-    return Extensions(tuple(map(Path, settings.tool)))
+    """As things stand now, in the user's real folder: what the model writes in its copy never runs on the host."""
+    user, is_trusted = _user(root)
+    places = [(user_file(), user, user_file().parent / "tools")]
+    if is_trusted:
+        file = root / PROJECT_FILE
+        places.append((file, _parse(read(file), str(file)), root / PROJECT_TOOLS))
+    files, found = list(map(Path, settings.tool)), {}
+    for file, table, folder in places:
+        named = override(_DEFAULTS, {"tool": table.get("tool")}, str(file), file.parent).tool
+        files += [*map(Path, named), *tool_files(folder)]
+        found |= servers(table.get("mcp", {}), file)
+    return Extensions(tuple({os.path.realpath(path): path for path in files}.values()), tuple(found.values()))
 
 
-def override(settings: Settings, values: Mapping[str, object], origin: str) -> Settings:
-    """Settings with these values in place. `origin` says where they came from; empty for options."""
+def override(settings: Settings, values: Mapping[str, object], origin: str, folder: Path = Path()) -> Settings:
+    """Settings with these values in place. `origin` is their source, empty for options; paths start at `folder`."""
     values = {name: value for name, value in values.items() if value is not None and value != ()}
     changes: dict[str, Any] = {}
     for name, value in values.items():
@@ -108,6 +146,13 @@ def override(settings: Settings, values: Mapping[str, object], origin: str) -> S
         changes["no_check"] = False
     for name in tied_to_model(settings.model, changes.get("model")):
         changes.setdefault(name, None)
+    tools = [os.path.abspath(folder / os.path.expanduser(path)) for path in changes.get("tool", ())]
+    if not origin and (missing := [path for path in tools if not os.path.isfile(path)]):
+        raise UsageError(f"--tool: there is no file {missing[0]}. Name a Python file.")
+    if any("\0" in path for path in tools):
+        raise UsageError(f"{origin}: `tool` must name files.")
+    changes["tool"] = tuple(dict.fromkeys((*settings.tool, *tools)))
+    changes["on_trust"] = tuple(name for name in settings.on_trust if name not in values)
     changes["stacks"] = (*changes.get("stacks", ()), *settings.stacks)
     return msgspec.structs.replace(settings, **changes)
 
@@ -120,11 +165,36 @@ def tied_to_model(old: object, new: object) -> tuple[str, ...]:
     return ("context_window",) if keeps_endpoint else ("context_window", "base_url")
 
 
-def _is_no_looser(name: str, wanted: Settings, current: Settings) -> bool:
+def _user(root: Path) -> tuple[dict[str, Any], bool]:
+    """The user's file, and whether it trusts the project."""
+    user = _parse(read(user_file()), str(user_file()))
+    trusted = user.pop("trusted", [])
+    if not (isinstance(trusted, list) and all(isinstance(folder, str) and "\0" not in folder for folder in trusted)):
+        raise UsageError(f'{user_file()}: `trusted` must be a list of folders, such as ["~/code/app"].')
+    # From the current folder, "." would trust whichever project one happens to be in.
+    return user, any(str(root) == os.path.realpath(user_file().parent / os.path.expanduser(f)) for f in trusted)
+
+
+def _how(root: Path) -> str:
+    return f"To allow that, add {json.dumps(str(root))} to `trusted` in {user_file()}."
+
+
+def _settings_in(table: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in table.items() if name not in _EXTENSIONS}
+
+
+def _needs_no_trust(name: str, wanted: Settings, current: Settings, *, is_blinkered: bool) -> bool:
+    if name in _OPEN or name in _EXTENSIONS:
+        return name in _OPEN
     new, old = getattr(wanted, name), getattr(current, name)
-    if name == "attempts":
-        old = old or 1
-    return bool(new == old or (isinstance(old, int | float) and new < old))
+    if new == old:
+        return True
+    if name in ("read", "write"):  # what may be written may be read, so `write` would widen the user's `read`
+        return not old and not (name == "write" and is_blinkered)
+    if isinstance(old, bool):
+        return name == "no_shell" and bool(new)
+    old = old or 1 if name == "attempts" else old
+    return isinstance(old, int | float) and bool(new <= old)
 
 
 def _explain(name: str, error: Exception) -> str:

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from smolforge import config, intent
@@ -37,10 +37,7 @@ def diagnose(folder: str, options: Mapping[str, object]) -> list[Diagnosis]:
     def configuration() -> str:
         nonlocal settings
         notes: list[str] = []
-        project = config.read(root / config.PROJECT_FILE)
-        settings = config.load(
-            root, project, options, lambda e: notes.append(e.text) if isinstance(e, Notice) else None
-        )
+        settings = config.for_project(root, options, lambda e: notes.append(e.text) if isinstance(e, Notice) else None)
         files = [str(path) for path in (root / config.PROJECT_FILE, config.user_file()) if path.is_file()]
         return "\n".join([", ".join(files) or f"defaults (yours would go in {config.user_file()})", *notes])
 
@@ -50,7 +47,21 @@ def diagnose(folder: str, options: Mapping[str, object]) -> list[Diagnosis]:
     examine("sandbox", lambda: _sandbox(settings))
     examine("model", lambda: _model(settings))
     examine("project", lambda: _project(root, settings))
-    return found
+    return found + (_extensions(root, settings) if found[0].ok else [])
+
+
+def _extensions(root: Path, settings: Settings) -> list[Diagnosis]:
+    from smolforge.tools import own
+
+    with ExitStack() as cleanup:
+        return [
+            Diagnosis(
+                "mcp" if each.target.startswith("mcp.") else "tool",
+                not each.problem,
+                f"{each.target}: {each.problem or ', '.join(tool.name for tool in each.tools) or 'no tools'}",
+            )
+            for each in own.load(config.extensions(root, settings, lambda event: None), root, cleanup)
+        ]
 
 
 def _git() -> str:
