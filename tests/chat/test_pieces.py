@@ -3,11 +3,14 @@
 import io
 import random
 import re
+import signal
+import time
 
 import pytest
 from projects import commit, git, write
 
 from smolforge.cli.chat.completion import best, listing
+from smolforge.cli.chat.interrupts import Interrupts
 from smolforge.cli.chat.outcome import sizes, status_line
 from smolforge.cli.chat.prose import Prose
 from smolforge.cli.chat.screen import Screen
@@ -103,3 +106,23 @@ def test_the_status_line_fits_the_screen():
     wide = "anthropic:a-model-with-a-long-name · context 12k of 200k (6%) · $0.25 · 2 files pending"
     assert status_line(status, 100) == wide
     assert status_line(status, 40) == "a-model-with-… · 6% · $0.25 · 2 pending"
+
+
+def test_a_string_of_several_lines_is_coloured_to_its_end(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    rows = shown('```python\nx = """a\nif\nif"""\nif y: pass\n```').split("\n")
+    inside, still_inside, keyword = (re.search(r"\x1b\[([\d;]+)mif", row)[1] for row in rows[1:4])
+    assert inside == still_inside != keyword
+
+
+def test_an_interrupt_lets_an_import_finish_and_a_second_one_is_ignored(tmp_path, monkeypatch):
+    write(tmp_path, {"interrupted.py": "import signal\nsignal.raise_signal(signal.SIGINT)\nIS_WHOLE = True\n"})
+    monkeypatch.syspath_prepend(tmp_path)
+    interrupts = Interrupts(has_editor=False)
+    with interrupts.installed():
+        interrupts.arm()
+        with pytest.raises(KeyboardInterrupt):
+            __import__("interrupted")
+            time.sleep(60)
+        signal.raise_signal(signal.SIGINT)
+        assert __import__("interrupted").IS_WHOLE

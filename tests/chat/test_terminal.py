@@ -119,7 +119,7 @@ def test_an_edit_between_turns_reaches_the_copy(chat, cart):
 
 def test_questions_are_answered_by_number_or_left_open(chat):
     steps = [call("ask", question="Which unit?", options=["cents", "euros"]), call("ask", question="Round?"), "Fine."]
-    console = chat(steps, "--no-check", "add prices")
+    console = chat([*steps, call("ask", question="Sure?")], "--no-check", "add prices")
     for question, answer in (("2. euros", "2"), ("? Round?", "")):
         console.see(question)
         console.until(lambda: console.line == "Your answer:")
@@ -127,6 +127,11 @@ def test_questions_are_answered_by_number_or_left_open(chat):
     console.ready("Fine.")
     assert said(console.requests[1]) == "euros"
     assert "There is no answer" in said(console.requests[2])
+    console.press("more\r")
+    console.see("? Sure?")
+    console.until(lambda: console.line == "Your answer:")
+    console.press(CTRL_C)
+    console.ready("Stopped.")
 
 
 def test_a_plan_is_drafted_changed_and_carried_out_and_can_be_rewound(chat):

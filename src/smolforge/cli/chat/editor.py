@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from prompt_toolkit.styles import Style
 
 from smolforge import config
 from smolforge.cli.chat.completion import Completions
-from smolforge.cli.chat.interrupts import drop_typed
+from smolforge.cli.chat.interrupts import Interrupts, drop_typed
 from smolforge.cli.chat.screen import Screen
 from smolforge.cli.terminal import safe
 
@@ -41,10 +41,9 @@ _STYLE = Style.from_dict(
 
 
 class Editor:
-    def __init__(
-        self, screen: Screen, root: Path, commands: Mapping[str, str], files: Callable[[], Sequence[str]]
-    ) -> None:
-        self._screen, self._completions = screen, Completions(root, commands, files)
+    def __init__(self, screen: Screen, interrupts: Interrupts, root: Path, completions: Completions) -> None:
+        self._screen, self._completions = screen, completions
+        self._interrupts = interrupts
         self._hint = ""
         depth = ColorDepth.DEPTH_4_BIT if screen.has_colour else ColorDepth.DEPTH_1_BIT
         output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"), depth)
@@ -94,9 +93,13 @@ class Editor:
 
     def _read(self, session: PromptSession[str], prompt: Callable[[], StyleAndTextTuples]) -> str | None:
         try:
-            text = session.prompt(prompt, handle_sigint=False, set_exception_handler=False)
+            with self._interrupts.editing():
+                text = session.prompt(prompt, handle_sigint=False, set_exception_handler=False)
         except (EOFError, OSError):
             return None
+        except KeyboardInterrupt:
+            self._interrupts.disarm()
+            raise
         self._screen.write("\x1b[?2004h")  # so that what is pasted during the turn is one message too
         return text
 

@@ -6,6 +6,9 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+
+DELAY, MAX_DELAYS = 0.02, 250  # seconds, and how often, that an interrupt waits for a better moment
 
 _IFLAG, _LFLAG, _KEYS = 0, 3, 6
 
@@ -17,11 +20,15 @@ class Interrupts:
         self.is_ending = False
         self._is_armed = False
         self._has_editor = has_editor
+        self._is_editing = False
+        self._delays = 0
         self._key: bytes | None = None  # the terminal's interrupt key, while we hold the terminal
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, self._interrupt))
+            stack.callback(self.disarm)
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:
                     stack.callback(signal.signal, number, signal.signal(number, self._handle))
@@ -36,15 +43,34 @@ class Interrupts:
     def disarm(self) -> None:
         """The key is switched off as well, as it would also reach the git that is saving the work."""
         self._is_armed = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
         self._set_key(b"\0")
 
-    def _handle(self, number: int, frame: object) -> None:
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """The editor reads Ctrl-C as a key. As a signal, while it starts or stops, it would leave the editor broken."""
+        try:
+            self._is_editing = True
+            yield
+        finally:
+            self._is_editing = False
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
         self.is_ending |= number != signal.SIGINT or not self._has_editor
-        if self._is_armed:
-            self.disarm()
-            if self._has_editor:
-                drop_typed()
-            raise KeyboardInterrupt
+        self._delays = 0
+        self._interrupt(number, frame)
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if not self._is_armed or (self._is_editing and not self.is_ending):
+            return
+        if _is_delicate(frame) and self._delays < MAX_DELAYS:
+            self._delays += 1
+            signal.setitimer(signal.ITIMER_REAL, DELAY)
+            return
+        self.disarm()
+        if self._has_editor:
+            drop_typed()
+        raise KeyboardInterrupt
 
     def _set_key(self, key: bytes | None) -> None:
         if self._key is not None:
@@ -69,6 +95,13 @@ class Interrupts:
             with suppress(termios.error, OSError):
                 termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
                 os.write(sys.stdout.fileno(), b"\x1b[?2004l")  # bracketed paste, which the editor leaves on
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    """An import that is cut short can break its package for good, and a finaliser swallows what is raised in it."""
+    while frame and not (frame.f_code.co_filename.startswith("<frozen importlib") or frame.f_code.co_name == "__del__"):
+        frame = frame.f_back
+    return frame is not None
 
 
 def drop_typed() -> None:

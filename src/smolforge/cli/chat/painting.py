@@ -18,7 +18,7 @@ from smolforge.cli.terminal import safe
 
 MAX_LINE = 4000  # characters; a longer line is shown as it is
 MAX_CODE_LINE = 400  # that is highlighted: some lexers take quadratic time
-MAX_CONTEXT = 2000  # characters of an open string or comment
+MAX_CONTEXT = 600  # characters
 
 # With HTML on, the <T> of Vec<T> would vanish. With entities and autolinks on, &#13; and %1b would be decoded.
 _INLINE = MarkdownIt("zero").enable(["backticks", "emphasis", "strikethrough", "escape", "link"])
@@ -81,7 +81,7 @@ class Painter:
 
 
 class Highlighter:
-    """Colours code a line at a time, looking back only as far as the start of an open string or comment."""
+    """Colours code a line at a time, remembering only the lines that opened a string or comment."""
 
     def __init__(self, language: str) -> None:
         self._lexer = Syntax("", language).lexer if language else None
@@ -92,14 +92,16 @@ class Highlighter:
         line = safe(line).expandtabs(4)
         if self._lexer is None or len(line) > MAX_CODE_LINE:
             return Text(line)
-        code, text, kind = f"{self._context}{line}\n", Text(line), ""
+        code, text, insides = f"{self._context}{line}\n", Text(line), [False]
         for index, token, value in self._lexer.get_tokens_unprocessed(code):
             kind, start = str(token), index - len(self._context)
-            if start + len(value) > 0 and "Error" not in kind and value.strip():
-                text.stylize(self._theme.get_style_for_token(token), max(start, 0), start + len(value))
-        if "String" not in kind and "Multiline" not in kind:
+            if start + len(value) > 0:
+                insides.append("String" in kind or "Multiline" in kind)
+                if "Error" not in kind and value.strip():
+                    text.stylize(self._theme.get_style_for_token(token), max(start, 0), start + len(value))
+        if not insides[-1]:
             self._context = ""
-        elif len(code) <= MAX_CONTEXT:
+        elif not (self._context and all(insides[1:])) and len(code) <= MAX_CONTEXT:
             self._context = code
         return text
 

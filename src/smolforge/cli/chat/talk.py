@@ -42,10 +42,12 @@ class Talk:
         reader: Reader = Lines(self._notes)
         self._echo: Callable[[str], None] | None = None
         if self._is_attended and screen.is_live:
+            from smolforge.cli.chat.completion import Completions
             from smolforge.cli.chat.editor import Editor
 
             purposes = {name: command.purpose for name, command in COMMANDS.items()}
-            reader = editor = Editor(screen, conversation.root, purposes, conversation.files)
+            completions = Completions(conversation.root, purposes, conversation.files)
+            reader = editor = Editor(screen, self._interrupts, conversation.root, completions)
             self._echo = editor.echo
         self._chat = Chat(conversation, screen, view, reader)
 
@@ -89,11 +91,7 @@ class Talk:
             self._notes.line(
                 f"  {'Give a number or your own words. ' * bool(asked.options)}Enter lets the model choose.", "dim"
             )
-            try:
-                return self._chat.reader.answer("Your answer: ")
-            except KeyboardInterrupt:
-                self._interrupts.disarm()
-                raise
+            return self._chat.reader.answer("Your answer: ")
 
     def _greet(self) -> None:
         chat, conversation = self._chat, self._chat.conversation
