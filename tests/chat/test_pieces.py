@@ -126,3 +126,15 @@ def test_an_interrupt_lets_an_import_finish_and_a_second_one_is_ignored(tmp_path
             time.sleep(60)
         signal.raise_signal(signal.SIGINT)
         assert __import__("interrupted").IS_WHOLE
+
+
+def test_an_interrupt_that_a_finaliser_swallows_comes_again():
+    class Doomed:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    interrupts = Interrupts(has_editor=False)
+    with interrupts.installed(), pytest.raises(KeyboardInterrupt):
+        interrupts.arm()
+        Doomed()
+        time.sleep(60)

@@ -29,6 +29,8 @@ class Interrupts:
         with ExitStack() as stack:
             stack.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, self._interrupt))
             stack.callback(self.disarm)
+            stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+            sys.unraisablehook = self._swallowed
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:
                     stack.callback(signal.signal, number, signal.signal(number, self._handle))
@@ -63,7 +65,7 @@ class Interrupts:
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if not self._is_armed or (self._is_editing and not self.is_ending):
             return
-        if _is_delicate(frame) and self._delays < MAX_DELAYS:
+        if _is_importing(frame) and self._delays < MAX_DELAYS:
             self._delays += 1
             signal.setitimer(signal.ITIMER_REAL, DELAY)
             return
@@ -71,6 +73,14 @@ class Interrupts:
         if self._has_editor:
             drop_typed()
         raise KeyboardInterrupt
+
+    def _swallowed(self, lost: "sys.UnraisableHookArgs") -> None:
+        """An interrupt that fell into a finaliser is raised again."""
+        if issubclass(lost.exc_type, KeyboardInterrupt):
+            self.arm()
+            signal.setitimer(signal.ITIMER_REAL, DELAY)
+        else:
+            sys.__unraisablehook__(lost)
 
     def _set_key(self, key: bytes | None) -> None:
         if self._key is not None:
@@ -97,9 +107,9 @@ class Interrupts:
                 os.write(sys.stdout.fileno(), b"\x1b[?2004l")  # bracketed paste, which the editor leaves on
 
 
-def _is_delicate(frame: FrameType | None) -> bool:
-    """An import that is cut short can break its package for good, and a finaliser swallows what is raised in it."""
-    while frame and not (frame.f_code.co_filename.startswith("<frozen importlib") or frame.f_code.co_name == "__del__"):
+def _is_importing(frame: FrameType | None) -> bool:
+    """An import that is cut short can break its package for good."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
         frame = frame.f_back
     return frame is not None
 
