@@ -2,10 +2,12 @@
 
 import fcntl
 import os
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -15,22 +17,31 @@ from smolforge.events import (
     Continued,
     Discarded,
     Event,
+    Mode,
+    Rebased,
     Record,
     RunEnded,
     RunStarted,
     Undone,
     Verdict,
+    base_of,
+    every,
     last,
+    mode_of,
     since,
     start_of,
 )
 from smolforge.seams import Emit, StoreError, UsageError
 from smolforge.store import RunLog, Store
 from smolforge.workspace import Workspace
+from smolforge.workspace.folder import delete
 
 Folder = str | os.PathLike[str]
+State = Literal["running", "interrupted", "ready", "applied", "discarded", "answered"]
 
+REVIEW, PATCH = "review.json", "change.patch"  # all that gc leaves in a run's folder; the first marks it as pruned
 _LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+_ASKING = (RunStarted, Continued)
 
 
 class RunSummary(Record, frozen=True):
@@ -39,7 +50,10 @@ class RunSummary(Record, frozen=True):
     dir: str
     request: str
     verdict: Verdict | None
-    state: Literal["running", "interrupted", "ready", "applied", "discarded"]
+    state: State
+    mode: Mode = "task"
+    messages: int = 1  # from the user, the request included
+    pruned: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +68,7 @@ def folder(run: str) -> Path:
 
 
 def new_id() -> str:
-    """An id that no other run has. Its folder is made, which reserves it."""
+    """An id that no other run has. Its folder is made, which reserves it, and gc leaves that folder."""
     while True:
         run = "".join(_LETTERS[byte % len(_LETTERS)] for byte in os.urandom(6))
         try:
@@ -66,15 +80,18 @@ def new_id() -> str:
         return run
 
 
-def find(name: str, project: Path | None) -> str:
+def find(name: str, project: Path | None, *, questions: bool = True) -> str:
     """The run that an id, a prefix or `last` means. Without a project, `last` prefers the current folder's."""
     with closing(Store(config.home())) as store:
         runs = store.runs()
-    if name == "last":
-        here = [run for run, _, at in runs if _is_related(Path(at), project or Path.cwd())]
-        matches = (here or ([] if project else [run for run, _, _ in runs]))[:1]
-    else:
-        matches = [run for run, _, _ in runs if name and run.startswith(name)]
+        if name == "last":
+            near = around(runs, project or Path.cwd()) or ([] if project else runs)
+            fit = (run for run, _, _ in near if questions or mode_of(store.read(run, *_ASKING)) != "question")
+            matches = list(islice(fit, 1))
+            if near and not matches:
+                raise UsageError("The only runs here are questions, which change nothing. `smolforge list` shows them.")
+        else:
+            matches = [run for run, _, _ in runs if name and run.startswith(name)]
     if len(matches) > 1:
         raise UsageError(f"{name!r} could be {', '.join(matches[:5])}. Give more of the id.")
     if not matches:
@@ -89,9 +106,30 @@ def find(name: str, project: Path | None) -> str:
 
 def summaries(project: Path | None, limit: int) -> list[RunSummary]:
     with closing(Store(config.home())) as store:
-        found = [row for row in store.runs() if project is None or _is_related(Path(row[2]), project)][:limit]
-        kinds = (RunStarted, Continued, RunEnded, Applied, Undone, Discarded)
-        return [_summary(started, store.read(run, *kinds)) for run, started, _ in found]
+        kinds = (*_ASKING, RunEnded, Rebased, Applied, Undone, Discarded)
+        return [_summary(began, store.read(run, *kinds)) for run, began, _ in around(store.runs(), project)[:limit]]
+
+
+def around(runs: list[tuple[str, float, str]], project: Path | None) -> list[tuple[str, float, str]]:
+    """Those of `Store.runs` that were made in this folder, above it or below it. Without a folder, all."""
+    if project is None:
+        return runs
+    here = os.path.join(project, "")
+    folders = {at: os.path.join(at, "") for at in {at for _, _, at in runs}}
+    near = {at for at, there in folders.items() if here.startswith(there) or there.startswith(here)}
+    return [row for row in runs if row[2] in near]
+
+
+def is_pruned(run: str) -> bool:
+    return (folder(run) / REVIEW).exists()
+
+
+def remains(run: str) -> tuple[bytes, bytes] | None:
+    """The review, as JSON, and the patch of a run that gc has pruned."""
+    try:
+        return ((folder(run) / REVIEW).read_bytes(), (folder(run) / PATCH).read_bytes()) if is_pruned(run) else None
+    except OSError as error:
+        raise StoreError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
 
 
 def applied_trees(events: Sequence[Event]) -> list[str]:
@@ -128,6 +166,11 @@ def opened(run: str, show: Emit, *, hold: bool = True) -> Iterator[OpenRun]:
     with ExitStack() as stack:
         if hold:
             stack.enter_context(held(run))
+        if is_pruned(run):
+            raise UsageError(
+                f"Run {run} was pruned by gc, so it can only be read. `smolforge diff {run}` prints its patch, "
+                "which `git apply` puts in and `git apply -R` takes out."
+            )
         store = stack.enter_context(closing(Store(config.home())))
         workspace = stack.enter_context(closing(Workspace.open(folder(run))))
         yield OpenRun(RunLog(store, run, show), workspace, store)
@@ -136,46 +179,85 @@ def opened(run: str, show: Emit, *, hold: bool = True) -> Iterator[OpenRun]:
 @contextmanager
 def held(run: str, *, patience: float = 2.0) -> Iterator[None]:
     """Keeps other processes from changing the run. The kernel lets go if this one is killed."""
+    with locked(folder(run), patience=patience) as is_ours:
+        if not is_ours:
+            raise UsageError(f"Run {run} is in use by another smolforge. Wait for it, or stop it.")
+        with _using_caches():
+            yield
+
+
+@contextmanager
+def scratch(prefix: str) -> Iterator[str]:
+    """A temporary folder that gc leaves alone. It is under the home folder: on a disk, and seen by no sandbox."""
+    Store(config.home()).close()
+    with _using_caches():
+        path = Path(tempfile.mkdtemp(prefix=prefix, dir=config.home()))
+        with locked(path, patience=60):
+            try:
+                yield str(path)
+            finally:
+                delete(path)
+
+
+@contextmanager
+def locked(path: Path, *, patience: float, shared: bool = False) -> Iterator[bool]:
+    """Locks a folder, and says whether that worked in time."""
     try:
-        lock = os.open(folder(run), os.O_RDONLY)
+        lock = os.open(path, os.O_RDONLY)
     except OSError as error:
-        raise StoreError(f"Cannot open the files of run {run} in {folder(run)}: {error.strerror}.") from None
+        raise StoreError(f"Cannot open the files in {path}: {error.strerror}.") from None
     try:
         deadline = time.monotonic() + patience
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    raise UsageError(f"Run {run} is in use by another smolforge. Wait for it, or stop it.") from None
-                time.sleep(0.05)
-        yield
+        while not (is_ours := _try_lock(lock, shared)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        yield is_ours
     finally:
         os.close(lock)
 
 
-def _is_related(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+def all_runs() -> Path:
+    """The folder of the runs. Whoever works shares a lock on it, and gc needs it alone to touch the caches."""
+    (path := config.home() / "runs").mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def _using_caches() -> AbstractContextManager[bool]:
+    return locked(all_runs(), patience=float("inf"), shared=True)
+
+
+def _try_lock(lock: int, shared: bool) -> bool:
+    try:
+        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _summary(started: float, events: Sequence[Event]) -> RunSummary:
-    start, ended = start_of(events), last(since(events, Continued), RunEnded)
-    state: Literal["running", "interrupted", "ready", "applied", "discarded"]
+    start, ended, mode = start_of(events), last(since(events, Continued), RunEnded), mode_of(events)
+    applied, verdict = applied_trees(events), ended.judgement.verdict if ended else None
+    state: State
     if last(events, Discarded):
         state = "discarded"
-    elif ended and applied_trees(events)[-1:] == [ended.tree]:
-        state = "applied"
-    elif ended:
-        state = "interrupted" if ended.stopped in ("provider", "cancelled") else "ready"
-    else:
+    elif ended is None:
         state = "running" if _is_held(start.run) else "interrupted"
-    return RunSummary(start.run, started, start.dir, start.request, ended.judgement.verdict if ended else None, state)
+    elif applied[-1:] == [ended.tree]:
+        state = "applied"
+    elif ended.stopped in ("provider", "cancelled"):
+        state = "interrupted"
+    elif mode != "task" and ended.tree == base_of(events):  # a turn that changed nothing has nothing to judge
+        state, verdict = "applied" if applied else "answered", None
+    else:
+        state = "ready"
+    messages = 1 + sum(bool(event.feedback) for event in every(events, Continued))
+    return RunSummary(
+        start.run, started, start.dir, start.request, verdict, state, mode, messages, is_pruned(start.run)
+    )
 
 
 def _is_held(run: str) -> bool:
     try:
-        with held(run, patience=0):
-            return False
-    except (UsageError, StoreError) as error:
-        return isinstance(error, UsageError)
+        with locked(folder(run), patience=0, shared=True) as is_free:
+            return not is_free
+    except StoreError:
+        return False

@@ -24,6 +24,7 @@ CREATE INDEX IF NOT EXISTS run_starts ON events (id) WHERE type = 'RunStarted';
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_FAMILY = "run = :run OR (run > :run || '/' AND run < :run || '0')"  # RUN and RUN/N, in a form that uses the index
 _KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
 
 
@@ -55,9 +56,20 @@ class Store:
         query = f"SELECT type, body FROM events WHERE run = ? {only} ORDER BY id"
         with self._errors():
             rows = self._db.execute(query, (run, *(kind.__name__ for kind in kinds))).fetchall()
-            if any(kind not in _KINDS for kind, _ in rows):
-                raise self._too_new()
-            return [msgspec.json.decode(body, type=_KINDS[kind]) for kind, body in rows]
+            return [self._decode(kind, body) for kind, body in rows]
+
+    def trace(self, run: str) -> list[tuple[str, float, Event]]:
+        """The events of a run and of its attempts as they happened, each after the name of its log and its time."""
+        query = f"SELECT run, time, type, body FROM events WHERE {_FAMILY} ORDER BY id"
+        with self._errors():
+            rows = self._db.execute(query, {"run": run})
+            return [(log, when, self._decode(kind, body)) for log, when, kind, body in rows.fetchall()]
+
+    def updated(self, run: str) -> float | None:
+        """The time of a run's latest event, if it has any."""
+        query = "SELECT time FROM events WHERE run = ? ORDER BY id DESC LIMIT 1"
+        with self._errors():
+            return next((when for (when,) in self._db.execute(query, (run,)).fetchall()), None)
 
     def runs(self) -> list[tuple[str, float, str]]:
         """The id, start time and project folder of every run, newest first."""
@@ -68,7 +80,7 @@ class Store:
     def remove(self, run: str) -> None:
         """Delete a run with its attempts."""
         with self._errors():
-            self._db.execute("DELETE FROM events WHERE run = ? OR run GLOB ?", (run, f"{run}/*"))
+            self._db.execute(f"DELETE FROM events WHERE {_FAMILY}", {"run": run})
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
@@ -93,6 +105,11 @@ class Store:
                 time.sleep(0.05)
         self._db.executescript(_SCHEMA)
 
+    def _decode(self, kind: str, body: str) -> Event:
+        if kind not in _KINDS:
+            raise self._too_new()
+        return msgspec.json.decode(body, type=_KINDS[kind])
+
     def _too_new(self) -> StoreError:
         return StoreError(f"{self._path} was written by a newer smolforge. Upgrade, or set another SMOLFORGE_HOME.")
 
@@ -106,6 +123,11 @@ class Store:
                 f"Cannot use the store {self._path}: {error}. "
                 "Check its permissions and the free space, or set SMOLFORGE_HOME to another folder."
             ) from error
+
+
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    """Tables beside the log are made by the first write to them, so that reading takes no write lock."""
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
 
 
 class RunLog:
