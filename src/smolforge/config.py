@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from smolforge.events import Notice, Settings, Stack
-from smolforge.extensions import PROJECT_TOOLS, Extensions, servers, tool_files
+from smolforge.extensions import PROJECT_TOOLS, Extensions, McpServer, servers, tool_files
 from smolforge.seams import Emit, UsageError
 from smolforge.text import decode
 
@@ -111,7 +111,7 @@ def extensions(root: Path, settings: Settings, emit: Emit) -> Extensions:
     if is_trusted:
         file = root / PROJECT_FILE
         places.append((file, _parse(read(file), str(file)), root / PROJECT_TOOLS))
-    files, found = list(map(Path, settings.tool)), {}
+    files, found = list(map(Path, settings.tool)), dict[str, McpServer]()
     for file, table, folder in places:
         named = override(_DEFAULTS, {"tool": table.get("tool")}, str(file), file.parent).tool
         files += [*map(Path, named), *tool_files(folder)]
