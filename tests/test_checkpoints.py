@@ -10,7 +10,7 @@ from model_server import ModelServer, call
 from projects import BUG, FAILING, FIX, FIXED, commit, contents, git, solve, swap, write
 
 import smolforge
-from smolforge import checkpoints
+from smolforge import checkpoints, decisions
 from smolforge.conversation import Conversation
 from smolforge.events import Rebased, last, locked_of, tree_of
 
@@ -25,7 +25,7 @@ def no_git_settings(monkeypatch):
 
 @pytest.fixture
 def notes(tmp_path):
-    return commit(write(tmp_path / "notes", {"a.md": TEXT}))
+    return commit(write(tmp_path / "notes", {"a.md": TEXT, "z.py": "print(1)\n"}))
 
 
 @contextmanager
@@ -76,7 +76,8 @@ def test_edits_arrive_with_and_without_pending_work_and_the_users_lines_win(note
         swap(notes / "a.md", "one", "mine")
         write(notes, {".env": "KEY=1", "new.md": "n"})
         result = chat.say("shout")
-        assert (words(chat), chat.files(), "+mine" in result.diff) == ("mine TWO three FOUR", ("a.md", "new.md"), False)
+        assert (words(chat), "+mine" in result.diff) == ("mine TWO three FOUR", False)
+        assert chat.files() == ("a.md", "new.md", "z.py")
         swap(notes / "a.md", "two", "too")
         chat.say("and now?")
         assert (words(chat), last(chat.events, Rebased).conflicts) == ("mine too three FOUR", ("a.md",))
@@ -100,7 +101,7 @@ def test_applying_again_and_undoing_never_reverts_the_user(notes):
             chat.apply(commit=True)
         assert (chat.undo(), words(notes), chat.status().pending) == ((True, ("a.md",)), "mine TWO three for", 1)
         with pytest.raises(smolforge.ConflictError):
-            chat.undo()
+            decisions.undo(chat.session.run)
         chat.apply()
         assert words(notes) == "mine TWO THREE for"
 
