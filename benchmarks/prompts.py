@@ -1,9 +1,11 @@
 """Compares ways of asking the built-in model: a repair with and without a diagnosis, a plan with and without a grammar.
 
 The faults are planted in the reference solutions of even-numbered HumanEval problems, which are the ones for tuning.
+With the argument `plans`, it skips the repairs.
 """
 
 import json
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -21,7 +23,7 @@ from smolforge.models.codec import Codec
 from smolforge.prompts import prompt
 from smolforge.sandboxes import open_backend
 from smolforge.seams import Model, Prompt, Sandbox, SandboxSpec, UserMessage
-from smolforge.strategies.guided.plan import parse_plan
+from smolforge.strategies.guided.plan import parse_plan, plan_grammar
 from smolforge.strategies.guided.suspects import function_slot
 from smolforge.verifier.mutants import mutations
 
@@ -32,10 +34,15 @@ PROGRAMS = (
     "a Python library that checks and formats phone numbers",
     "a Python library for the mean and median of grades",
     "a Python library that keeps a shopping list",
+    'Write a Python package with `to_rgb(text)` and `to_hex(rgb)`. The first takes "#fa0" or "#ffaa00" in either case '
+    "and returns three integers. The second gives the long lower-case form. Anything else raises ValueError.",
+    "I want a Python package that exports `merge(ranges)` and `gaps(ranges, start, end)`. Ranges are pairs of integers "
+    "and may overlap or touch. Both return sorted lists of pairs, and neither changes its argument.",
+    "Make a Python module for ISBNs. `is_valid(text)` takes ten or thirteen digits with optional dashes, where a last "
+    "X counts as ten. `upgrade(text)` turns the short form into the long one, and raises `BadIsbn` if it is not valid.",
+    'A small Python package with `encode(text)` and `decode(text)` for run-length coding, so that "aaab" becomes '
+    '"3ab". A count of one is left out. Digits in the input raise ValueError, and the empty string stays empty.',
 )
-PLAN = r"""rest ::= line ("- app/" line)* "\n"?
-line ::= [a-z_]+ ".py: def " [a-z_0-9]+ "(" [^()\n]* ") -> " [^#\n]+ "# " [^\n]+ "\n"
-"""
 
 
 def ignore(event: object) -> None:
@@ -100,8 +107,8 @@ def plans(model: Model) -> None:
         slot = Slot("text", prefill="- app/", max_lines=3)
         request = slots.question(Prompt("", (brief,), max_output=120, temperature=0), slot)
         for way, total in totals.items():
-            text = model.complete(replace(request, grammar=PLAN * (way == "grammar")), ignore).text
-            total.update(plans=1, usable=any(item.python_header for item in parse_plan(text)))
+            text = model.complete(replace(request, grammar=plan_grammar("app") * (way == "grammar")), ignore).text
+            total.update(plans=1, usable=int(any(item.python_header for item in parse_plan(text))))
             print(way, dict(total), flush=True)
 
 
@@ -111,7 +118,8 @@ def main() -> None:
         closing(open_backend("auto")(SandboxSpec(Path(folder), Path(folder)))) as sandbox,
         closing(open_model(None, base_url=None, window=None, home=config.home(), emit=ignore)) as model,
     ):
-        repairs(Codec(model, native=False), sandbox)
+        if "plans" not in sys.argv:
+            repairs(Codec(model, native=False), sandbox)
         plans(model)
 
 

@@ -62,6 +62,7 @@ class Slot(Record, frozen=True):
     line: int | None = None  # where `old` starts
     prefill: str = ""  # how the text or the code is known to begin
     max_lines: int | None = None
+    grammar: str = ""  # in GBNF, for what follows the prefill
 
 
 class Stage(Record, frozen=True):

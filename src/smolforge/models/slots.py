@@ -34,7 +34,7 @@ def question(prompt: Prompt, slot: Slot, *, terse: bool = False) -> Prompt:
         prompt,
         prefill=fence + slot.prefill,
         until=lambda text: _is_complete(text, slot),
-        grammar=_BARE_BODY if terse and is_body and not has_comments else "",
+        grammar=_BARE_BODY if terse and is_body and not has_comments else slot.grammar,
         stop=("\n```", *_AFTER_FUNCTION * is_body) if terse else (),
     )
 

@@ -24,7 +24,7 @@ from smolforge.events import (
 from smolforge.prompts import prompt
 from smolforge.stacks import layout, package_name
 from smolforge.strategies.guided import acceptance, python
-from smolforge.strategies.guided.plan import Item, parse_plan
+from smolforge.strategies.guided.plan import Item, parse_plan, plan_grammar
 from smolforge.strategies.guided.suspects import function_slot, outline
 from smolforge.strategies.steps import Finish, Lock, Put, Step, View
 from smolforge.text import read_text, shorten
@@ -90,17 +90,20 @@ def _lacks_main(view: View, items: list[Item]) -> bool:
 
 
 def _plan(view: View, tries: int, so_far: Sequence[Item] = ()) -> Stage:
+    grammar = ""
     if _is_new_python(view):
         brief = prompt("guided_plan_python", request=_WITH_TESTS.sub("", view.request))
         prefill = "".join(f"- {item.path}: {item}\n" for item in so_far) + f"- {package_name(view.project_name)}/"
         if _COMMAND.search(view.request):
             prefill += "cli.py: def main(argv: list[str]) -> None  #" if so_far else "core.py: def"
+        else:
+            grammar = plan_grammar(package_name(view.project_name))
     else:
         where = layout(view.stack, view.project_name) if view.stack and view.is_new else ""
         request = view.feedback or view.request
         brief = prompt("guided_plan", request=request, layout=where, outline=outline(view.files, view.role, request))
         prefill = "- "
-    slot = Slot("text", prefill=prefill, max_lines=len(so_far) + 1 if so_far else 8)
+    slot = Slot("text", prefill=prefill, max_lines=len(so_far) + 1 if so_far else 8, grammar=grammar)
     return Stage("plan", "Planning", brief, "", slot=slot, temperature=0.7 if tries else 0, max_output=400)
 
 

@@ -43,6 +43,13 @@ class Item:
         return "  # ".join(part for part in (self.signature, self.purpose) if part)
 
 
+def plan_grammar(package: str) -> str:
+    """What may follow "- PACKAGE/" in the plan of a Python library. Given a detailed request, a model writes code."""
+    return rf"""rest ::= line ("- {package}/" line)* "\n"?
+line ::= [a-z_]+ ".py: def " [a-z_0-9]+ "(" [^()\n]* ") -> " [^#\n]+ "# " [^\n]+ "\n"
+"""
+
+
 def parse_plan(text: str, known: Collection[str] = ()) -> list[Item]:
     """The lines that start with a file's path. Chatter, folders and repeats are passed over."""
     items: dict[tuple[str, str], Item] = {}

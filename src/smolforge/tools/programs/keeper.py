@@ -63,7 +63,8 @@ class Keeper:
     def pump(self, seconds: float, *others: socket.socket) -> bool:
         """Move input and output along, and say whether there was output."""
         terminal, data = [self.terminal] * self.is_open, b""
-        ready, writable, _ = select.select([*terminal, *others], terminal * bool(self.unsent), [], seconds)
+        watched = terminal + [other.fileno() for other in others]
+        ready, writable, _ = select.select(watched, terminal * bool(self.unsent), [], seconds)
         try:
             if self.terminal in ready:
                 data = os.read(self.terminal, KEPT)
