@@ -16,7 +16,19 @@ _MAX_NESTING = 8  # of JSON in a string in JSON; what lies deeper is treated as 
 _GLANCE = 200  # characters by which a value is judged
 _KEY_SIZE = 16_000  # characters, more than any private key has
 
-_VARIABLE = re.compile(r"(?i)(?:KEY|TOKEN|CREDENTIALS?|_AUTH|_PAT|_PASS|_PWD)$|SECRET|PASSW(?:OR)?D|PASSPHRASE|TOKEN_")
+# What may follow the telling word of a name: in capitals, any words but those that say something about a secret.
+_ABOUT = (
+    "FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|USER|USERNAME|NAME|ID|TYPE|KIND|FIELD|HEADER|PARAM|PREFIX|ENV|VAR|LABEL|PROMPT"
+    "|MESSAGE|ERROR|PATTERN|REGEX|RE|FORMAT|ALGORITHM|BACKENDS?|METHOD|MODEL|LENGTH|LEN|SIZE|BYTES|MIN|MAX|LIMIT|TTL"
+    "|TIMEOUT|SECONDS|EXPIRY|SOCK"
+)
+_SUFFIX = (
+    rf"\d{{0,4}}(?:(?-i:_(?!(?:{_ABOUT})(?![A-Z]))[A-Z0-9]{{1,20}}+)"
+    r"|[_-]?(?:prod(?:uction)?|live|stag(?:e|ing)|dev|test|old|new|backup)|[_-]v?\d{1,4}+){0,3}"
+)
+_VARIABLE = re.compile(
+    rf"(?i)(?:KEY|TOKEN|CREDENTIALS?|_AUTH|_PAT|_PASS|_PWD){_SUFFIX}$|SECRET|PASSW(?:OR)?D|PASSPHRASE|TOKEN_"
+)
 # In JSON that cannot be parsed, a line begins after the letter of `\n`.
 _START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=^-))"
 _SHAPES = (
@@ -46,7 +58,8 @@ _BASE64 = re.compile(r"[A-Za-z0-9/][A-Za-z0-9+/]{39,}={0,2}")
 
 _NAME = (
     r"(?P<name>(?P<password>pass(?:word|wd|phrase)|(?<=_)(?:pwd|pass)|secret(?:[_-]?key(?:_base)?)?"
-    r"|(?:api|access|private|account|signing|encryption)[_-]?key)|token|credentials?|(?<=_)auth)"
+    r"|(?:api|access|private|account|signing|encryption|master|app)[_-]?key)|token|credentials?|(?<=_)auth"
+    rf"|(?-i:(?<=[A-Z0-9]_)(?<!PUBLIC_)(?<!CACHE_)(?<!STORAGE_)KEY)){_SUFFIX}"
 )
 _FIELD = re.compile(rf"(?i){_NAME}$")
 _ASSIGNMENT = re.compile(
@@ -54,7 +67,10 @@ _ASSIGNMENT = re.compile(
     rf"(?:[bru]?(?P<quote>{_QUOTE}))?"
 )
 _FLAG = re.compile(r"(?:--[\w-]*|[?&][\w-]*)$")
-_BARE = re.compile(r"""[^\s"'`,;&\\]*""")
+# A value without quotes may hold the signs that elsewhere part one setting from the next.
+_IN_QUERY = re.compile(r"""[^\s"'`,;&\\]*""")
+_IN_VARIABLE = re.compile(r"""(?:[,;&]*+[^\s"'`,;&\\]++)*+""")
+_BARE = re.compile(r"""(?:[^\s"'`,;&\\]++(?:[;&]++(?![\w.-]{1,40}=)[^\s"'`,;&\\]++)*+)?""")
 _QUOTED = {mark: re.compile(rf"(?:[^{mark}\\\n]|\\.)*+") for mark in "\"'"}
 _ESCAPED = re.compile(r"""[^\\\n"']*""")
 _STAND_IN = re.compile(r"[\s),+]|\$[{(]|\$[A-Za-z_]+$|\{[\w{]|<\w|%[s(]|\*+$|\.\.\.|\[redacted\]")
@@ -104,6 +120,8 @@ class Redactor:
         return self.text(value)
 
     def _field(self, name: str, value: object, nesting: int) -> object:
+        if type(value) in (int, float) and (named := _FIELD.search(name)) and _is_literal_secret(named, str(value)):
+            return MARK
         if isinstance(value, str) and value:
             named = _FIELD.search(name)
             is_header = name.lower() in ("authorization", "proxy-authorization", "cookie")
@@ -140,12 +158,17 @@ def _assigned(text: str) -> Iterator[Span]:
         start, mark = found.end(), found["quote"]
         if start < done:
             continue
-        is_flag = bool(_FLAG.search(text, max(found.start() - 40, 0), found.start()))
-        if found["sign"] == " " and not is_flag:
+        flag = _FLAG.search(text, max(found.start() - 40, 0), found.start())
+        if found["sign"] == " " and not flag:
             continue
-        extent = _QUOTED.get(mark, _ESCAPED) if mark else _BARE
+        if mark:
+            extent = _QUOTED.get(mark, _ESCAPED)
+        elif flag and flag[0][0] in "?&":
+            extent = _IN_QUERY
+        else:
+            extent = _IN_VARIABLE if found["sign"] == "=" and (flag or found["name"].isupper()) else _BARE
         value = text[start : _end(extent, text, start, start + _GLANCE)]
-        if _is_literal_secret(found, value) and (mark or not _is_code(found, value, is_flag)):
+        if _is_literal_secret(found, value) and (mark or not _is_code(found, value, bool(flag))):
             done = _end(extent, text, start, len(text))
             yield start, done
 
@@ -155,9 +178,16 @@ def _end(extent: re.Pattern[str], text: str, start: int, most: int) -> int:
     return found.end() if found else start
 
 
+def _is_base64(value: str) -> bool:
+    """It may start with + or /, as a sum or a path does. Those have few capitals, and no padding."""
+    if not (found := re.fullmatch(r"([A-Za-z0-9+/]{12,})(={0,2})", value[:_GLANCE])):
+        return False
+    return bool(found[2]) or 4 * sum(map(str.isupper, found[1])) > sum(map(str.islower, found[1]))
+
+
 def _is_literal_secret(name: re.Match[str], value: str) -> bool:
     """A password can be any word, whereas a `token` is as often a parser's."""
-    if len(value) < 4 or _STAND_IN.match(value):
+    if len(value) < 4 or (_STAND_IN.match(value) and not _is_base64(value)):
         return False
     has_digit = any(map(str.isdigit, value[:_GLANCE]))
     return bool(name["password"]) or (" " not in value and len(value) >= (8 if has_digit else 16))
@@ -166,6 +196,8 @@ def _is_literal_secret(name: re.Match[str], value: str) -> bool:
 def _is_code(found: re.Match[str], value: str, is_flag: bool) -> bool:
     """Whether a value without quotes is an expression, a type or prose, and not a setting of a shell or a file."""
     sign, word = found["sign"], value.rstrip(")]}:.")
+    if value[0] in "+/" and _is_base64(value):
+        return False
     if _EXPRESSION.match(value) or value.startswith("--") or word in ("None", "null", "True", "true", "False", "false"):
         return True
     if not word.isidentifier() or (sign == "=" and (is_flag or found["name"].isupper())):

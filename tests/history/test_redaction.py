@@ -16,6 +16,8 @@ ENVIRONMENT = {
     "PWD": "/somewhere/else",
     "SSH_KEY": __file__,
     "USE_TOKEN": "true",
+    "API_KEY_2": "second one",
+    "STRIPE_KEY_LIVE": "third-of-them",
 }
 SECRETS = [
     ("{}", ENVIRONMENT["SHOP_API_KEY"]),
@@ -42,6 +44,19 @@ SECRETS = [
     ("aws_secret_access_key = {}", "wJ7lr/K7MDENG+bPx9fi"),
     ("https://x.example/?access_token={}&page=2", "a1b2c3d4e5"),
     ('login(token=fetch(password="{}"))', "swordfish"),
+    *(("{}", ENVIRONMENT[name]) for name in ("API_KEY_2", "STRIPE_KEY_LIVE")),
+    *(
+        (form, secret)
+        for form in ("AWS_SECRET_ACCESS_KEY={}", 'secret = "{}"', "token: {}\n")
+        for secret in ("+J7lrXUtn/K7MDENGbPx9fi", "/J7lrXUtn/K7MDENGbPx9fi", "/j7lrxutnk7mdengbpx9fw==")
+    ),
+    *((name + "={}", "swordfish") for name in ("DB_PASSWORD_PROD", "API_KEY_2", "PASSWORD2", "MASTER_KEY")),
+    *((name + "={}", BODY) for name in ("GITHUB_TOKEN_READ_ONLY", "STRIPE_KEY", "apiKeyProd", "master_key")),
+    ("APP_KEY={}", f"base64:{BODY}="),
+    *(("DB_PASSWORD={}", secret) for secret in ("a&b;swordfish", "sword;fish=1234", "&swordfish", "sword,fish")),
+    ("password: {}\n", "sword&fish;1234"),
+    ("mysql --password={} shop", "ab&swordfish"),
+    ('{{"password": {}}}', "48151623"),
 ]
 ORDINARY = [
     "commit 9a6204d1f0c3b2a19a6204d1f0c3b2a19a6204d1\nindex 4b825dc..aacd4a4 100644",
@@ -58,6 +73,10 @@ ORDINARY = [
     "task-1234567890-abcdefghijklmnop sk-learn-is-a-library-for-python",
     f'start = text.index("{BEGIN}")\nend = text.index("{END}")',
     f"Ada Lovelace /somewhere/else true {__file__}",
+    'PASSWORD_MIN_LENGTH = 1000\nAPI_KEY_HEADER = "X-Api-Key"\npassword_label = "Your password"',
+    'SORT_KEY = "name"\nCACHE_KEY = "user:profile:v2"\nTOKEN_URL = "https://x.example/oauth2/token"',
+    "PRIVATE_KEY=/etc/ssl/private/server1\nDB_PASSWORD=/run/secrets/DbPassword",
+    'url = "?password="+encodedPassword+"&token="+token\nfn login(password: &str, token: &Token)',
 ]
 
 redactor = Redactor(ENVIRONMENT)
@@ -97,6 +116,16 @@ def test_json_that_was_cut_off_is_redacted_as_text(form, secret):
     assert json.dumps(secret)[1:-1] not in redactor.value(cut)
 
 
+def test_the_settings_after_a_password_stay():
+    for form in ("Server=db;Password={};Database=shop", "user=a&password={}&next=home", "/in?password={}&remember"):
+        assert redactor.text(form.format("hunter22")) == form.format(MARK)
+
+
+def test_a_number_can_be_a_secret():
+    given = {"password": 48151623, "token": 50256, "secret": True, "input_tokens": 123456789}
+    assert json.loads(redactor.value(json.dumps(given))) == given | {"password": MARK}
+
+
 def test_fields_are_judged_by_their_names():
     given = {"db_password": "swordfish", "Authorization": "x y", "max_tokens": 5, "token": "NUMBER", f"hf_{BODY}": 1}
     wanted = {"db_password": MARK, "Authorization": MARK, "max_tokens": 5, "token": "NUMBER", MARK: 1}
@@ -105,7 +134,11 @@ def test_fields_are_judged_by_their_names():
 
 
 @pytest.mark.parametrize(
-    "piece", ["token=", "token=a(", 'password="', "://a:", "sk-", "eyJaaaaaaaa-", BEGIN, "curl ", "[", "\\", "A", " "]
+    "piece",
+    [
+        *("token=", "token=a(", 'password="', "://a:", "sk-", "eyJaaaaaaaa-", BEGIN, "curl ", "[", "\\", "A", " "),
+        *("A_KEY_", "TOKEN=a(;", "token=a&"),
+    ],
 )
 def test_long_repetitions_are_got_through(piece):
     """Anything quadratic would take hours here."""
