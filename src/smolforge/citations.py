@@ -7,7 +7,7 @@ from itertools import islice
 
 from smolforge.events import Record
 from smolforge.seams import Files
-from smolforge.text import decode
+from smolforge.text import decode, without_root
 
 MAX_CITATIONS = 500
 MAX_PATH = 300  # characters, here and below
@@ -39,13 +39,13 @@ class Checker:
     """`root` is the project's folder, in case a path is given in full."""
 
     def __init__(self, files: Files, root: str = "") -> None:
-        self._files, self._root, self._paths = files, f"{root}/" if root else "", set(files.paths)
+        self._files, self._root, self._paths = files, root, set(files.paths)
         self._lines: dict[str, list[str] | None] = {}
 
     def cited(self, answer: str) -> tuple[Citation, ...]:
         """Each `path:line` and `path:first-last`, once, in order."""
         places: dict[tuple[str, int, int], None] = {}
-        answer = answer.replace(self._root, "") if self._root else answer
+        answer = without_root(answer, self._root)
         for found in islice(_LINES.finditer(answer), 4 * MAX_CITATIONS):  # some repeat, and some are no place
             if path := self._path(answer[max(found.start() - MAX_PATH, 0) : found.start()].rpartition("\n")[2]):
                 places |= {(path, int(a), int(b or a)): None for a, b in re.findall(_SPAN, found[0])}

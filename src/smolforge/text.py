@@ -34,6 +34,11 @@ def read_text(files: Files, path: str) -> str:
     return decode(files.read(path) or b"")
 
 
+def without_root(text: str, root: str) -> str:
+    """The text with the full paths into this folder made relative. Within a longer path its name means nothing."""
+    return re.sub(rf"(?<![\w./~+)\]}}-]){re.escape(root)}/", "", text) if root else text
+
+
 def shorten(text: str, limit: int) -> str:
     """Cut the middle out of a long text. The end says how things turned out, so more of it stays."""
     if len(text) <= limit:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from smolforge.citations import Checker
-from smolforge.instructions import Instructions, skills
+from smolforge.instructions import Instructions, named, skills
 from smolforge.instructions.attachments import Mention, attachments, mentions, without
 from smolforge.instructions.reading import resolve
 from smolforge.instructions.short import MAX_SHORT, short_form
@@ -94,6 +94,7 @@ def test_links_are_followed_only_within_the_project(path, real):
         ("Makefile:2 é.py:1", ["Makefile:2", "é.py:1"]),
         ("cart.py:11 cart.py:0 cart.py:5-2", ["!src/cart.py:11", "!src/cart.py:0", "!src/cart.py:5-2"]),
         ("lib/cart.py:1 util.py:1 no.go:1 logo.png:1", ["!lib/cart.py:1", "!util.py:1", "!no.go:1", "!logo.png:1"]),
+        ("/p/src/p/cart.py:1 src/p/cart.py:2", ["!src/p/cart.py:1", "!src/p/cart.py:2"]),
         ("../src/cart.py:1", ["!../src/cart.py:1"]),
         ("At 12:30, http://localhost:8080, https://a.sh:1, example.com:443, python:3.11, x[a:1], 10.0.0.1:80", []),
     ],
@@ -102,6 +103,11 @@ def test_citations(answer, expected):
     cited = Checker(PROJECT, "/p").cited(answer)
     assert ["!" * (not each.real) + each.place for each in cited] == expected
     assert all((each.text, each.problem) == (f"line {each.line}", "") if each.real else each.problem for each in cited)
+
+
+def test_the_projects_folder_is_dropped_only_from_the_start_of_a_path():
+    command = "cat /app/src/app/a.py web/app/b.py '/app/c.py' --out=/app/d ./app/e"
+    assert named(command, "/app") == ["cat", "src/app/a.py", "web/app/b.py", "c.py", "--out", "d", "./app/e"]
 
 
 def test_any_text_can_be_read_and_only_what_exists_is_found():

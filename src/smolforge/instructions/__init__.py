@@ -9,6 +9,7 @@ from pathlib import Path
 from smolforge.events import Notice, Settings
 from smolforge.instructions.reading import head, project_text, user_text
 from smolforge.seams import Files, Log
+from smolforge.text import without_root
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 MAX_FILE = 24_000  # characters of one file; twice that for all that are given at once
@@ -74,7 +75,7 @@ def nearest_last(found: Iterable[Instructions]) -> list[Instructions]:
 
 def named(text: str, root: str) -> list[str]:
     """Every word of a message or a command that could be a path in the project."""
-    words = re.findall(r"[^\s\"'`=;:,|&<>()*?!]+", text.replace(f"{root}/", ""))
+    words = re.findall(r"[^\s\"'`=;:,|&<>()*?!]+", without_root(text, root))
     return list(dict.fromkeys(form for word in words for form in (word, word.removeprefix("@").rstrip("."))))
 
 
