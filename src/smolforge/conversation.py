@@ -153,6 +153,17 @@ class Conversation:
         """What the model can see. Nothing before the first message, which makes the copy."""
         return self._session.workshop.visible(tree_of(self.events)).paths if self._session else ()
 
+    def readable(self, paths: Sequence[str]) -> Sequence[str]:
+        """Those of the user's files that --read lets the model see."""
+        read, write = self._settings.read, self._settings.write
+        if not read:
+            return paths
+        from smolforge.workspace.scope import check_globs, selection
+
+        check_globs("--read", read, str(self.root))
+        check_globs("--write", write, str(self.root))
+        return [path for path in paths if selection(read)(path) or selection(write)(path)]
+
     def status(self) -> Status:
         events, settings = self.events, self._settings
         if self._session is None:

@@ -5,17 +5,20 @@ import random
 import re
 import signal
 import time
+from contextlib import closing
 
 import pytest
+from model_server import ModelServer, call
+from prompt_toolkit.document import Document
 from projects import commit, git, write
 
-from smolforge.cli.chat.completion import best, listing
+from smolforge.cli.chat.completion import Completions, best, listing
 from smolforge.cli.chat.interrupts import Interrupts
 from smolforge.cli.chat.outcome import sizes, status_line
 from smolforge.cli.chat.prose import Prose
 from smolforge.cli.chat.screen import Screen
 from smolforge.cli.chat.view import ChatView
-from smolforge.conversation import Status
+from smolforge.conversation import Conversation, Status
 from smolforge.events import Replied, Reply, Slot, Stage, StageStarted, TextStreamed, Usage
 
 
@@ -138,3 +141,16 @@ def test_an_interrupt_that_a_finaliser_swallows_comes_again():
         interrupts.arm()
         Doomed()
         time.sleep(60)
+
+
+def test_completion_offers_only_what_the_model_may_see(cart):
+    def offered():
+        return {each.text for each in Completions(chat, {}).get_completions(Document("@"), None)}
+
+    with ModelServer([call("write", path="made.md", content="x"), "Done."]) as server:
+        options = {"model": "chat:scripted", "base_url": server.url, "no_check": True, "read": ["cart.py"]}
+        with closing(Conversation(cart, options, lambda event: None, None)) as chat:
+            assert offered() == {"@cart.py"}
+            chat.say("write")
+            write(cart, {"private.md": "x"})
+            assert offered() == {"@cart.py", "@made.md"}

@@ -12,6 +12,7 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from smolforge.conversation import Conversation
 from smolforge.seams import SmolforgeError
 from smolforge.text import decode, matcher
 
@@ -25,8 +26,8 @@ _NEVER = (".*/", "node_modules/", "__pycache__/", "venv/", "target/")
 
 
 class Completions(Completer):
-    def __init__(self, root: Path, commands: Mapping[str, str], files: Callable[[], Sequence[str]]) -> None:
-        self._root, self._commands, self._files = root, commands, files
+    def __init__(self, conversation: Conversation, commands: Mapping[str, str]) -> None:
+        self._conversation, self._commands = conversation, commands
         self._paths: list[str] | None = None
 
     def forget(self) -> None:
@@ -48,9 +49,10 @@ class Completions(Completer):
     def _listed(self) -> list[str]:
         """The folder has what the user has just made, and the copy what the model has."""
         if (paths := self._paths) is None:
-            found = set(listing(self._root))
+            found = set[str]()
             with suppress(SmolforgeError):
-                found.update(self._files())
+                found.update(self._conversation.readable(listing(self._conversation.root)))
+                found.update(self._conversation.files())
             paths = self._paths = [path for path in found if path.isprintable() and '"' not in path]
         return paths
 

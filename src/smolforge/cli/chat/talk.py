@@ -46,7 +46,7 @@ class Talk:
             from smolforge.cli.chat.editor import Editor
 
             purposes = {name: command.purpose for name, command in COMMANDS.items()}
-            completions = Completions(conversation.root, purposes, conversation.files)
+            completions = Completions(conversation, purposes)
             reader = editor = Editor(screen, self._interrupts, conversation.root, completions)
             self._echo = editor.echo
         self._chat = Chat(conversation, screen, view, reader)
