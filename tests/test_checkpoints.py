@@ -271,6 +271,23 @@ def test_going_back_and_forth_between_applied_states(notes):
     assert seen[2:] == ["ONE two three four", "ONE TWO three four"]
 
 
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_rewinding_past_an_apply_shows_what_the_next_apply_takes_back(notes, is_chat):
+    if is_chat:
+        with talk(notes, [shout("one")]) as chat:
+            chat.say("shout")
+    else:
+        solve(notes, [shout("one"), "Done."], no_check=True)
+    smolforge.load(dir=notes).apply()
+    told = cli(notes, "rewind", "last", "0")[1]
+    assert ("Applying this one changes a.md (modified)" in told, "smolforge apply" in told) == (True, True)
+    assert "\n-ONE\n+one\n" in cli(notes, "diff")[1]
+    assert smolforge.list_runs()[0].state == "ready"
+    assert (smolforge.load(dir=notes).apply(), words(notes)) == (("a.md",), words(TEXT))
+    result = smolforge.load(dir=notes)
+    assert (result.pending, result.patch(), smolforge.list_runs()[0].state) == ((), b"", "applied")
+
+
 def test_applied_checkpoints_are_left_out_of_a_branch_and_come_back_with_an_undo(notes):
     with talk(notes, [shout("one"), mark("One")], [shout("two"), mark("Two")]) as chat:
         chat.say("first")

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from smolforge import checkpoints, config, decisions, intent, runs, session
-from smolforge.events import Discarded, RunStarted, Snapshot, base_of, last
+from smolforge.events import Discarded, RunStarted, Snapshot, last
 from smolforge.result import Review
-from smolforge.review import ending, review
+from smolforge.review import patch, review
 from smolforge.runs import Folder, OpenRun, RunSummary
 from smolforge.seams import Ask, Emit, UsageError
 from smolforge.session import Session
@@ -20,11 +20,11 @@ class Result(Review, frozen=True):
     """A run's review, and the decisions that can be taken on it."""
 
     def patch(self) -> bytes:
-        """The change for `git apply`, byte for byte. `diff` is the same, decoded for reading."""
+        """The change for `git apply`, byte for byte. `diff` is the same as text, unless work is `pending`."""
         if left := runs.remains(self._stored()):
             return left[1]
         with runs.opened(self._stored(), runs.ignore, hold=False) as run:
-            return run.workspace.diff(base_of(run.log.events), ending(run.log.events).tree)
+            return patch(run.log.events, run.workspace)
 
     def apply(self, *, commit: bool = False) -> tuple[str, ...]:
         """Write the change into the project, whole or not at all, and name the files written. Raises ConflictError."""
@@ -149,7 +149,7 @@ def load(run: str = "last", *, dir: Folder | None = None) -> Result:
     name = runs.find(run, None if dir is None else runs.project(dir))
     if left := runs.remains(name):
         result = msgspec.json.decode(left[0], type=Result)
-        return msgspec.structs.replace(result, diff=left[1].decode("utf-8", "replace"))
+        return result if result.pending else msgspec.structs.replace(result, diff=left[1].decode("utf-8", "replace"))
     with runs.opened(name, runs.ignore, hold=False) as opened:
         return _result(opened)
 

@@ -9,6 +9,7 @@ import msgspec
 
 from smolforge import config, runs
 from smolforge.events import Event, Record, RunStarted, base_of, every
+from smolforge.result import Review
 from smolforge.seams import SmolforgeError
 from smolforge.store import Store
 from smolforge.store import search as index
@@ -76,7 +77,8 @@ def _patch(run: str, events: Sequence[Event]) -> bytes:
     from smolforge.review import ending
 
     if left := runs.remains(run):
-        return left[1]
+        kept = msgspec.json.decode(left[0], type=Review)
+        return kept.diff.encode() if kept.pending else left[1]
     with runs.opened(run, runs.ignore, hold=False) as opened:
         return opened.workspace.diff(base_of(events), ending(events).tree)
 

@@ -86,6 +86,7 @@ class Review(Record, frozen=True, kw_only=True):
     plan: Plan | None = None
     awaits_approval: bool = False  # of the plan, which `resume` gives
     outside: tuple[Reached, ...] = ()
+    pending: tuple[FileChange, ...] = ()  # what `apply` would still change, if another state of the work is applied
 
     @property
     def exit_code(self) -> int:

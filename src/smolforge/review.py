@@ -8,6 +8,7 @@ import msgspec
 
 from smolforge.events import (
     Answered,
+    Applied,
     Asked,
     Attempts,
     Briefed,
@@ -28,6 +29,7 @@ from smolforge.events import (
     Reached,
     Remembered,
     Replied,
+    Rewound,
     RunEnded,
     SandboxReport,
     Snapshot,
@@ -45,6 +47,7 @@ from smolforge.events import (
     tree_of,
     work_of,
 )
+from smolforge.lineage import Lineage
 from smolforge.result import Check, Checkpoint, Criterion, Dispute, Question, Review
 from smolforge.text import shorten
 from smolforge.workspace import Workspace
@@ -56,7 +59,7 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
     start, ended = start_of(events), ending(events)
     judgement, locked, base = ended.judgement, locked_of(events), base_of(events)
     files = workspace.changes(base, ended.tree)
-    standing = standing_of(events)
+    standing, delivered = standing_of(events), Lineage(events, workspace).delivered
     said = _closing_words(standing, ended.tree)
     words = said[-1]
     planned = last(events, PlanChanged)
@@ -98,7 +101,15 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
         plan=planned.plan if planned else None,
         awaits_approval=isinstance(planning_of(events), PlanProposed),
         outside=tuple(dict.fromkeys(every(events, Reached))),
+        pending=workspace.changes(delivered, ended.tree) if delivered != base else (),
     )
+
+
+def patch(events: Sequence[Event], workspace: Workspace) -> bytes:
+    """The change for `git apply`. A rewind takes applied work back, which a diff from the base would not show."""
+    tree, delivered = ending(events).tree, Lineage(events, workspace).delivered
+    takes_back = delivered != tree and last(since(events, Applied), Rewound)
+    return workspace.diff(delivered if takes_back else base_of(events), tree)
 
 
 def ending(events: Sequence[Event]) -> RunEnded:

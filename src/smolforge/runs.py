@@ -40,6 +40,7 @@ Folder = str | os.PathLike[str]
 State = Literal["running", "interrupted", "ready", "applied", "discarded", "answered"]
 
 REVIEW, PATCH = "review.json", "change.patch"  # all that gc leaves in a run's folder; the first marks it as pruned
+MARKER = "made-by-smolforge"  # an empty file, by which gc knows a folder that the log does not name
 _LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 _ASKING = (RunStarted, Continued)
 
@@ -73,6 +74,7 @@ def new_id() -> str:
         run = "".join(_LETTERS[byte % len(_LETTERS)] for byte in os.urandom(6))
         try:
             folder(run).mkdir(mode=0o700, parents=True)
+            (folder(run) / MARKER).touch()
         except FileExistsError:
             continue
         except OSError as error:
@@ -194,6 +196,7 @@ def scratch(prefix: str) -> Iterator[str]:
         path = Path(tempfile.mkdtemp(prefix=prefix, dir=config.home()))
         with locked(path, patience=60):
             try:
+                (path / MARKER).touch()
                 yield str(path)
             finally:
                 delete(path)
@@ -236,16 +239,17 @@ def _try_lock(lock: int, shared: bool) -> bool:
 def _summary(started: float, events: Sequence[Event]) -> RunSummary:
     start, ended, mode = start_of(events), last(since(events, Continued), RunEnded), mode_of(events)
     applied, verdict = applied_trees(events), ended.judgement.verdict if ended else None
+    has = [base_of(events), *applied_trees(since(events, Rebased))][-1]  # the user's folder
     state: State
     if last(events, Discarded):
         state = "discarded"
     elif ended is None:
         state = "running" if _is_held(start.run) else "interrupted"
-    elif applied[-1:] == [ended.tree]:
+    elif applied[-1:] == [ended.tree] == [has]:
         state = "applied"
     elif ended.stopped in ("provider", "cancelled"):
         state = "interrupted"
-    elif mode != "task" and ended.tree == base_of(events):  # a turn that changed nothing has nothing to judge
+    elif mode != "task" and ended.tree == base_of(events) == has:  # a turn that changed nothing has nothing to judge
         state, verdict = "applied" if applied else "answered", None
     else:
         state = "ready"

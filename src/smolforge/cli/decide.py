@@ -37,9 +37,9 @@ def carry_out(work: Work, *, as_json: bool = False, apply: bool = False, run: st
         _say_waiting(notes, result)
     elif apply and result.verdict == "passed":
         apply_result(notes, result, commit=False)
-    elif result.files and not (as_json or apply) and _is_attended():
+    elif (result.files or result.pending) and not (as_json or apply) and _is_attended():
         return _ask(result)
-    elif result.files:
+    elif result.files or result.pending:
         _say_kept(notes, result)
     return result.exit_code
 

@@ -68,11 +68,11 @@ def show(name: str, dir: str | None, as_json: bool) -> None:
 @options.project
 def diff(name: str, dir: str | None) -> None:
     """Print a run's change, as a patch for git apply."""
-    result, terminal = load_change(name, dir), out()
+    patch, terminal = load_change(name, dir).patch(), out()
     if sys.stdout.isatty():
-        terminal.write("".join(terminal.paint(*line) + "\n" for line in diff_lines(result.diff)))
+        terminal.write("".join(terminal.paint(*line) + "\n" for line in diff_lines(patch.decode("utf-8", "replace"))))
     else:
-        click.echo(result.patch(), nl=False)
+        click.echo(patch, nl=False)
 
 
 @click.command()

@@ -76,6 +76,9 @@ def _verdict(review: Review) -> Iterator[Line]:
 
 def _summary(review: Review) -> Iterator[Line]:
     yield from (("",), (review.summary,))
+    if review.pending:
+        changes = _few([f"{file.path} ({file.status})" for file in review.pending])
+        yield f"Your folder has another state of this work. Applying this one changes {changes}.", "yellow"
     yield from _choices(review)
 
 
