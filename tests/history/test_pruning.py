@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import threading
 import time
 from contextlib import closing
@@ -9,12 +10,12 @@ from pathlib import Path
 
 import pytest
 from model_server import ModelServer, call
-from projects import FIX, FIXED, contents, solve
+from projects import FIX, FIXED, contents, solve, write
 
 import smolforge
 from smolforge import runs
 from smolforge.conversation import Conversation
-from smolforge.environments.cache import Cache
+from smolforge.environments.cache import Cache, key
 from smolforge.pruning import prune
 
 pytestmark = pytest.mark.usefixtures("own_caches")
@@ -91,7 +92,8 @@ def test_a_conversation_with_work_newer_than_its_last_apply_is_kept(cart):
     assert outcome()[run] == (True, "applied")
 
 
-def test_the_copy_of_a_killed_run_is_an_unapplied_change(cart, start):
+def killed(cart, start, *options):
+    """The id of a run that was killed at its first request."""
     asked = threading.Event()
 
     def wait(request):
@@ -100,10 +102,14 @@ def test_the_copy_of_a_killed_run_is_an_unapplied_change(cart, start):
         return "Too late."
 
     with ModelServer([wait]) as server:
-        process = start("run", "fix it", "-C", cart, "--no-check", "--model", "chat:x", "--base-url", server.url)
+        process = start("run", "fix it", "-C", cart, "--no-check", "--model", "chat:x", "--base-url", server.url, *options)
         assert asked.wait(120)
         process.kill(), process.wait()
-    folder = runs.folder(run := runs.find("last", cart))
+    return runs.find("last", cart)
+
+
+def test_the_copy_of_a_killed_run_is_an_unapplied_change(cart, start):
+    folder = runs.folder(run := killed(cart, start))
     assert outcome(dry_run=True)[run] == (True, "it changed nothing")
     (folder / "copy/cart.py").write_text(FIXED)  # as a command had, of which the log knows nothing
     (folder / "checkouts/abc").mkdir(parents=True)
@@ -112,6 +118,45 @@ def test_the_copy_of_a_killed_run_is_an_unapplied_change(cart, start):
     assert ((folder / "copy/cart.py").read_text(), (folder / "checkouts").exists()) == (FIXED, False)
     assert outcome(unapplied=True)[run] == (True, "unapplied")
     assert f"+{FIXED}" in smolforge.load(run).diff
+
+
+def test_the_files_that_a_killed_run_could_not_see_are_not_taken_for_deleted(cart, start):
+    run = killed(cart, start, "--read", "cart.py")
+    assert outcome(dry_run=True)[run] == (True, "it changed nothing")
+    (runs.folder(run) / "copy/cart.py").write_text(FIXED)
+    assert outcome(unapplied=True)[run] == (True, "unapplied")
+    assert [(file.path, file.status) for file in smolforge.load(run).files] == [("cart.py", "modified")]
+
+
+def test_work_that_was_rewound_past_is_unapplied(cart):
+    result, given_up = change(cart, "a"), change(cart, "b")
+    result.rewind(0), given_up.rewind(0).discard()
+    told = outcome()
+    assert told[result.run] == (False, "unapplied: it has checkpoints that were rewound past")
+    assert told[given_up.run] == (True, "discarded")
+    assert result.rewind(1).apply() == ("a",)
+    assert outcome()[result.run] == (True, "applied")
+
+
+def test_the_kept_patch_fits_a_folder_that_has_part_of_the_work(cart, cli):
+    result = change(cart, "a")
+    result.apply()
+    with ModelServer([call("write", path="a", content="text\nmore\n"), "Done."]) as server:
+        revised = result.revise("more", base_url=server.url)
+    exported = cli("export", result.run)
+    assert outcome(unapplied=True)[result.run][0]
+    assert (smolforge.load(result.run), cli("export", result.run)) == (revised, exported)
+    subprocess.run(["git", "apply"], cwd=cart, input=cli("diff", result.run)[1], text=True, check=True)
+    assert (cart / "a").read_text() == "text\nmore\n"
+
+
+def test_what_smolforge_did_not_make_is_left_whatever_its_name(home):
+    names = ["verify-results/a", "grade-2/a", "runs/train1/a", "runs/train2/a", "runs/train2/review.json"]
+    write(home, dict.fromkeys([*names, "environments/staging/a", "outlines/book.md"], "mine"))
+    age(*home.rglob("*"))
+    before = contents(home)
+    assert outcome(unapplied=True) == {}
+    assert before.items() <= contents(home).items()
 
 
 def test_what_cannot_be_judged_is_kept(cart, store):
@@ -130,6 +175,8 @@ def test_leftovers_go_unless_their_owner_lives(home, tmp_path):
     starting, stillborn = runs.new_id(), runs.new_id()
     (runs.folder(stillborn) / "copy").mkdir()
     (home / "verify-dead/run").mkdir(parents=True)
+    (home / "verify-dead" / runs.MARKER).touch()
+    (tmp_path / runs.MARKER).touch()
     (tmp_path / "mine").write_text("mine")
     (home / "verify-dead/run/link").symlink_to(tmp_path)
     (home / "verify-dead/run").chmod(0o500)
@@ -148,19 +195,20 @@ def test_leftovers_go_unless_their_owner_lives(home, tmp_path):
 
 def test_caches_go_by_their_last_use_and_only_while_nothing_is_at_work(home, own_caches):
     cache = Cache(own_caches, runs.ignore, 10)
-    for name in ("old", "used", "aliased"):
-        cache.publish(f"{name}-alias", cache.ensure(name, lambda folder: (folder / "file").write_text("x")))
+    old, used, aliased = map(key, ("old", "used", "aliased"))
+    for name in (old, used, aliased):
+        cache.publish(key(name), cache.ensure(name, lambda folder: (folder / "file").write_text("x")))
     (home / "outlines").mkdir()
-    for name in ("old.db", "fresh.db"):
+    for name in ("cards-0.db", "cards-1.db"):
         (home / "outlines" / name).write_text("x")
-    age(*own_caches.iterdir(), home / "outlines/old.db")
-    cache.find("used"), cache.find("aliased-alias")
-    (own_caches / "tmp-killed").mkdir()
+    age(*own_caches.iterdir(), home / "outlines/cards-0.db")
+    cache.find(used), cache.find(key(aliased))
+    (own_caches / "tmp-killed_1").mkdir()
     with runs.held(runs.new_id()):
         assert not any(freed for freed, _ in outcome(30).values())
-    assert {name for name, (freed, _) in outcome(30).items() if freed} == {"old", "old.db", "tmp-killed"}
-    assert [name for name in ("old", "old-alias", "used", "aliased") if cache.find(name)] == ["used", "aliased"]
+    assert {name for name, (freed, _) in outcome(30).items() if freed} == {old, "cards-0.db", "tmp-killed_1"}
+    assert [name for name in (old, key(old), used, aliased) if cache.find(name)] == [used, aliased]
     assert not [*own_caches.glob("old*"), *own_caches.glob("tmp-*")]
 
     own_caches.symlink_to(own_caches.rename(home / "shared"))
-    assert not outcome()["used"][0]
+    assert not outcome()[used][0]

@@ -1,6 +1,7 @@
 """Prunes cached environments and outlines. Any run may be about to use any of them, so none may be at work."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from smolforge.pruning.records import RECENT, Item, Kind, Orders, size
 
 _CACHES: dict[str, Kind] = {"environments": "environment", "outlines": "outline"}
 _BESIDE = (".ready", ".lock", "-wal", "-shm", "-journal")
+_OURS = re.compile(r".+-[0-9a-f]{20}|cards-\d+\.db|tmp-(?:[a-z0-9_]{8}|[0-9a-f]{16})")
 
 
 def prune(home: Path, lock: Path, orders: Orders, *, is_busy: bool) -> Iterator[Item]:
@@ -40,6 +42,8 @@ def _entries(cache: Path) -> dict[str, list[Path]]:
     entries: dict[str, list[Path]] = {}
     for path in sorted(cache.iterdir(), key=lambda path: (path.suffix != ".ready", path)) if cache.is_dir() else ():
         name = next((path.name.removesuffix(end) for end in _BESIDE if path.name.endswith(end)), path.name)
+        if not _OURS.fullmatch(name):
+            continue
         if path.suffix == ".ready":
             with suppress(OSError, ValueError):
                 name = path.read_text() or name

@@ -21,13 +21,15 @@ from smolforge.events import (
     Undone,
     base_of,
     last,
+    settings_of,
     since,
     tree_of,
 )
+from smolforge.lineage import Lineage
 from smolforge.pruning.records import IN_USE, RECENT, Item, Kind, Orders, size
 from smolforge.review import ending, review
 from smolforge.seams import SmolforgeError
-from smolforge.store import Store
+from smolforge.store import RunLog, Store
 from smolforge.workspace import Workspace
 from smolforge.workspace.journal import Journal
 
@@ -42,9 +44,9 @@ class Folders:
 
     def prune(self, scratch: Sequence[Path]) -> Iterator[Item]:
         for folder in sorted(runs.all_runs().iterdir()):
-            if re.fullmatch("[a-z0-9]{6}", folder.name):
+            if re.fullmatch("[a-z0-9]{6}", folder.name) and (_is_marked(folder) or self.store.updated(folder.name)):
                 yield from self._guarded("run", folder, self._run)
-        for folder in sorted(scratch):
+        for folder in sorted(filter(_is_marked, scratch)):
             yield from self._guarded("scratch", folder, self._scratch)
 
     def _guarded(self, kind: Kind, folder: Path, prune: Callable[[Path], Iterator[Item]]) -> Iterator[Item]:
@@ -98,16 +100,17 @@ class Folders:
         if Journal.load(folder / "applied.json").pending:
             return _kept("run", folder, "an apply or undo was cut off; run it again")
         with closing(Workspace.open(folder)) as workspace:
-            ahead = [Snapshot(workspace.snapshot())] if _was_killed(events) and workspace.copy.exists() else []
-            events += ahead
+            if _was_killed(events) and workspace.copy.exists():
+                workspace.narrow(settings_of(events), RunLog(self.store, run, runs.ignore))
+                events.append(Snapshot(workspace.snapshot()))
             attempts = [event.tree for log, _, event in trace if log != run and isinstance(event, Snapshot)]
             is_unapplied, reason = _standing(events, attempts, (folder / "forks").exists())
+            if not (is_unapplied or last(events, Discarded)) and _has_abandoned_work(events, workspace):
+                is_unapplied, reason = True, "unapplied: it has checkpoints that were rewound past"
             if is_unapplied and not self.orders.unapplied:
                 return _kept("run", folder, reason)
             if not self.orders.dry_run:
-                _save(folder / runs.PATCH, workspace.diff(base_of(events), ending(events).tree))
-                summary = msgspec.structs.replace(review(run, events, workspace), diff="")
-                _save(folder / runs.REVIEW, msgspec.json.encode(summary))
+                _keep_record(folder, events, workspace)
         return self.orders.free("run", run, _prunable(folder), reason)
 
 
@@ -123,6 +126,25 @@ def _standing(events: Sequence[Event], attempts: Sequence[str], has_forks: bool)
     if (has_forks and _was_killed(events)) or (not decisions and set(attempts) - {base_of(events)}):
         return True, "unapplied: its attempts may hold work"
     return False, "applied" if decisions else "it changed nothing"
+
+
+def _has_abandoned_work(events: Sequence[Event], workspace: Workspace) -> bool:
+    lineage = Lineage(events, workspace)
+    abandoned = set(lineage.marks) - set(lineage.head.line())
+    return any(lineage.now(mark) != lineage.delivered for mark in abandoned)
+
+
+def _keep_record(folder: Path, events: Sequence[Event], workspace: Workspace) -> None:
+    """The patch has to fit the user's folder. The review holds the whole change only where that is another."""
+    summary = review(folder.name, events, workspace)
+    start = delivered(events) if summary.pending else base_of(events)
+    _save(folder / runs.PATCH, workspace.diff(start, ending(events).tree))
+    summary = summary if summary.pending else msgspec.structs.replace(summary, diff="")
+    _save(folder / runs.REVIEW, msgspec.json.encode(summary))
+
+
+def _is_marked(folder: Path) -> bool:
+    return os.path.isfile(folder / runs.MARKER)
 
 
 def _was_killed(events: Sequence[Event]) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from smolforge.events import Record
+from smolforge.runs import MARKER
 from smolforge.workspace.folder import delete
 
 DAY = 86400
@@ -45,9 +46,9 @@ class Orders:
         return Item(kind, name, before, True, reason)
 
     def may_be_starting(self, folder: Path) -> bool:
-        """A folder is locked just after it is made, and before anything is put in it."""
+        """A folder is locked just after it is made, and before anything but its marker is put in it."""
         changed, hour_ago = folder.stat().st_mtime, time.time() - 3600
-        return changed > hour_ago and (changed > self.cutoff or not any(folder.iterdir()))
+        return changed > hour_ago and (changed > self.cutoff or os.listdir(folder) == [MARKER])
 
 
 def size(paths: Iterable[Path]) -> int:
