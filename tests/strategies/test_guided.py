@@ -9,6 +9,8 @@ from model_server import HttpError, ModelServer
 from projects import BUG, FIXED, said, solve, swap, write
 
 import smolforge
+from smolforge.models.chat import ChatModel
+from smolforge.strategies.guided.plan import plan_grammar
 
 RIGHT = 'def subtotal(items):\n    """The sum of price times quantity."""\n    return sum(p * q for p, q in items)\n'
 WRONG = "def subtotal(items):\n    return sum(p for p, q in items)\n"
@@ -79,6 +81,15 @@ def test_a_new_project_is_planned_tested_written_and_repaired(tmp_path):
     result.apply()
     ran = subprocess.run([sys.executable, "-m", "words", "x y"], cwd=tmp_path / "words", capture_output=True, text=True)
     assert ran.stdout == "2\n"
+
+
+@pytest.mark.parametrize(("what", "grammar"), [("library", plan_grammar("words")), ("CLI", "")], ids=["library", "cli"])
+def test_the_plan_of_a_new_python_library_is_asked_for_with_its_grammar(tmp_path, monkeypatch, what, grammar):
+    """Only the built-in model is sent a grammar, so the prompt is read where it reaches the adapter."""
+    prompts, complete = [], ChatModel.complete
+    monkeypatch.setattr(ChatModel, "complete", lambda *given: prompts.append(given[1]) or complete(*given))
+    guide(tmp_path / "words", [HttpError(401)], f"a Python {what} that counts words")
+    assert [(prompt.prefill[:8], prompt.grammar) for prompt in prompts] == [("- words/", grammar)]
 
 
 def test_a_resumed_run_goes_on_from_its_best_candidate(cart):
