@@ -278,6 +278,27 @@ def test_a_spent_budget_is_reported_even_when_the_work_passes(cart):
     assert (result.verdict, result.stopped) == ("passed", "budget")
 
 
+def test_a_run_that_stops_early_with_no_code_changed_does_not_pass(cart):
+    swap(cart / "cart.py", BUG, FIXED)
+    note = call("write", path="NOTES.md", content="Vouchers are still to do.\n")
+    result, _ = solve(cart, [note, call("give_up", reason="Too hard.")], "Let customers pay with vouchers")
+    assert (result.verdict, result.stopped, result.exit_code) == ("unverified", "gave_up", 3)
+    assert solve(cart, [note, "Done."], "Note that vouchers are to do")[0].verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("content", "verdict"),
+    [
+        ("class Expired(Exception):\n    pass\n", "unverified"),
+        ("from cart import subtotal\n\ndef test_empty():\n    assert subtotal([]) == 0\n", "passed"),
+    ],
+)
+def test_a_new_test_file_alone_counts_only_if_it_holds_a_test(cart, content, verdict):
+    swap(cart / "cart.py", BUG, FIXED)
+    script = [call("write", path="tests/test_more.py", content=content), "Done.", "Done."]
+    assert solve(cart, script, "Cover the empty cart")[0].verdict == verdict
+
+
 def test_replies_that_were_of_no_use_are_still_counted(cart):
     result, requests = solve(cart, ["", "", ""])
     assert (result.stopped, len(requests), result.usage.input_tokens) == ("provider", 3, 300)

@@ -31,6 +31,7 @@ from smolforge.events import (
     StageEnded,
     StageStarted,
     StepStarted,
+    Stopped,
     TestsLocked,
     ToolFinished,
     Verified,
@@ -250,7 +251,7 @@ class Solver:
         if had_passed and view.stages("strengthen") and finish.stopped not in ("done", "cancelled"):
             self.log.emit(Notice(f"The optional round of stronger tests ended early. {finish.reason}"))
             finish = Finish()
-        final = self._final(view, is_paused=finish.stopped in ("provider", "cancelled"))
+        final = self._final(view, finish.stopped)
         report, environment = self.workshop.report(), self.workshop.environment.description
         report = self.team.with_hosts(report) if self.team else report
         seconds = time.monotonic() - self._began
@@ -258,9 +259,10 @@ class Solver:
             RunEnded(finish.stopped, finish.reason, final.tree, final.judgement, report, seconds, environment)
         )
 
-    def _final(self, view: View, *, is_paused: bool) -> Verified:
+    def _final(self, view: View, stopped: Stopped) -> Verified:
         """The work that is handed back, with its verdict."""
         tree, planning = tree_of(view.events), planning_of(view.events)
+        is_paused = stopped in ("provider", "cancelled")
         if view.mode != "task" and tree == view.base:
             return Verified(tree, Judgement("unverified", "Nothing changed."))
         if is_paused or isinstance(planning, PlanAsked | PlanProposed):
@@ -274,7 +276,15 @@ class Solver:
         if best.tree != tree and (has_regressed or view.settings.strategy == "guided"):
             self.referee.restore(best.tree)
             final = best
-        if planning and final.judgement.verdict == "passed":
-            reason = f"The plan is not finished. So far: {final.judgement.reason}"
-            return Verified(final.tree, msgspec.structs.replace(final.judgement, verdict="unverified", reason=reason))
+        if final.judgement.verdict != "passed":
+            return final
+        if planning:
+            return _doubted(final, "The plan is not finished.")
+        if stopped != "done" and not self.referee.trial().change(final.tree).alters_behaviour:
+            return _doubted(final, "The run stopped before it changed any code.")
         return final
+
+
+def _doubted(verified: Verified, why: str) -> Verified:
+    reason = f"{why} So far: {verified.judgement.reason}"
+    return Verified(verified.tree, msgspec.structs.replace(verified.judgement, verdict="unverified", reason=reason))

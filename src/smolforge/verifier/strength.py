@@ -63,7 +63,7 @@ class Examiner:
 
     def examine(self) -> Strength:
         if not self.change.alters_behaviour:
-            return Strength(self._unmet("No code changed"), Mutants(), ())
+            return Strength(self._unmet("No code changed") or self._idle(), Mutants(), ())
         noticing, indifferent = self._without_the_change()
         fixed = self._fixed_something() or any(test.asserted and self._grip(test) > Grip.WEAK for test in noticing)
         queue = mutations(self.change.code, seed=self.tree)
@@ -88,6 +88,13 @@ class Examiner:
         return (
             f"{fact}, yet the request asks for new behaviour." if asks_for_more and not self._fixed_something() else ""
         )
+
+    def _idle(self) -> str:
+        """New test files that hold no test leave the checks as they were."""
+        before, after = ({test.id for test in results(checks)} for checks in (self.baseline, self.candidate))
+        only_adds = all(file.status == "added" and self.change.role(file.path) == "test" for file in self.change.files)
+        is_idle = only_adds and after and after == before and not self._fixed_something()
+        return "No code changed, and no test ran from the new files." if is_idle else ""
 
     def _fixed_something(self) -> bool:
         passing = {test.id for test in self._passing}
