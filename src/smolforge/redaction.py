@@ -31,6 +31,7 @@ _VARIABLE = re.compile(
 )
 # In JSON that cannot be parsed, a line begins after the letter of `\n`.
 _START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=^-))"
+_WORD = r"(?:\b|(?<=\\[nrt]))"
 _SHAPES = (
     r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}|sk-(?=[\w-]{0,40}\d)[\w-]{20,}|sk-[A-Za-z]{32,}",
     r"[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}",
@@ -48,9 +49,9 @@ _PATTERNS = [
         r"hooks\.slack\.com/services/([\w/]{20,})",
         rf"(?i)authorization(?:{_QUOTE})?\]?[ \t]?[:=,][ \t]{{0,4}}(?:{_QUOTE})?"
         r"(?:(?:bearer|basic|token|negotiate|apikey) {1,4}|(?=[a-z_+/-]{0,40}\d)(?=[\w+/-]{12}))([\w.~+/=:-]{4,})",
-        r"\bBearer (?=[A-Za-z_.-]{0,40}\d)([\w.~+/=-]{16,})",
-        r"""(?i)\bcookie: ([\w.-]{1,80}=(?![${<])[^\n"'\\]{8,})""",
-        r"""\bcurl\b[^\n]{0,200}? (?:-u|--user) ["']?[^\s:]{1,80}:(?![${<])([^\s"'\\]+)""",
+        _WORD + r"Bearer (?=[A-Za-z_.-]{0,40}\d)([\w.~+/=-]{16,})",
+        _WORD + r"""(?i:cookie): ([\w.-]{1,80}=(?![${<])[^\n"'\\]{8,})""",
+        _WORD + r"""curl\b[^\n]{0,200}? (?:-u|--user) ["']?[^\s:]{1,80}:(?![${<])([^\s"'\\]+)""",
     )
 ]
 _PEM = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")

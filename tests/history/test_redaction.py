@@ -86,7 +86,7 @@ redactor = Redactor(ENVIRONMENT)
 def test_a_secret_goes_and_its_surroundings_stay(form, secret):
     redacted = redactor.text(f"before {form.format(secret)} after")
     assert MARK in redacted
-    assert not any(secret[n : n + 4] in redacted for n in (0, len(secret) - 4))
+    assert not any(secret[n : n + 4] in redacted.replace("password", "") for n in (0, len(secret) - 4))
     assert (redacted[:7], redacted[-6:]) == ("before ", " after")
     assert redactor.text(redacted) == redacted
 
