@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 from model_server import ModelServer, call
-from prompt_toolkit.document import Document
 from projects import commit, git, write
+from prompt_toolkit.document import Document
 
 from smolforge.cli.chat.completion import Completions, best, listing
 from smolforge.cli.chat.interrupts import Interrupts

@@ -45,7 +45,10 @@ def test_apply_commit_commits_the_change_and_nothing_else(cart, monkeypatch):
 
 def test_plan_run_carries_out_a_stored_plan(cart):
     plans.create(cart, Plan("notes", "Notes", (PlanStep("1", "Write the notes", check="test -f NOTES"),)))
-    steps, lines = [call("write", path="NOTES", content="n\n"), "Done."], b"/plan run\n/plan run no\n/plan run notes\n/diff\n"
+    steps, lines = (
+        [call("write", path="NOTES", content="n\n"), "Done."],
+        b"/plan run\n/plan run no\n/plan run notes\n/diff\n",
+    )
     _, out, err, requests = piped(cart, steps, lines, "--no-check")
     assert ("Name the plan" in out + err, "no plan" in out + err, "+++ b/NOTES" in out) == (True, True, True)
     assert "Write the notes" in said(requests[0])

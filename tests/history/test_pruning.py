@@ -102,7 +102,9 @@ def killed(cart, start, *options):
         return "Too late."
 
     with ModelServer([wait]) as server:
-        process = start("run", "fix it", "-C", cart, "--no-check", "--model", "chat:x", "--base-url", server.url, *options)
+        process = start(
+            "run", "fix it", "-C", cart, "--no-check", "--model", "chat:x", "--base-url", server.url, *options
+        )
         assert asked.wait(120)
         process.kill(), process.wait()
     return runs.find("last", cart)
