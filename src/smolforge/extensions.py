@@ -60,7 +60,7 @@ def _address(table: Mapping[str, object], where: str) -> Address:
     if unknown := sorted(table.keys() - set(Address.__struct_fields__)):
         raise UsageError(f"{where} has no field `{unknown[0]}`. Its fields are {', '.join(Address.__struct_fields__)}.")
     try:
-        address = msgspec.convert(table, Address)
+        address = msgspec.convert(table, Address, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"{where} is not valid. {str(error).replace('$.', '')}.") from None
     if bool(address.command) == bool(address.url):

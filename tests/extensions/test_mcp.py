@@ -15,6 +15,7 @@ from model_server import ModelServer, call
 from smolforge import UsageError
 from smolforge.doctor import diagnose
 from smolforge.events import Reached
+from smolforge.extensions import servers
 from smolforge.tools.own import valid_name
 
 ODD = (sys.executable, Path(__file__).with_name("odd_server.py"))
@@ -150,3 +151,8 @@ def test_a_mistake_in_a_table_is_found_before_the_run(cart, home, text, message)
 def test_names_suit_every_provider():
     assert [valid_name(name, {"sh"}) for name in ("sh", "3d.é", "a" * 99)] == ["sh_2", "tool_3d__", "a" * 64]
     assert valid_name("a" * 99, {"a" * 64}) == "a" * 62 + "_2"
+
+
+def test_a_number_in_quotes_is_read_as_in_the_other_settings(home):
+    (found,) = servers({"a": {"command": "x", "timeout": "20"}}, home / "config.toml").values()
+    assert found.address.timeout == 20
