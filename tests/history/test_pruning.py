@@ -70,7 +70,7 @@ def test_a_pruned_run_can_still_be_read_and_its_id_is_not_given_out_again(cart, 
     before = [cli(*reading) for reading in readings]
     assert outcome()[result.run] == (True, "applied")
     assert [cli(*reading) for reading in readings] == before
-    assert "[pruned] write notes.txt" in cli("list", "--all")[1]
+    assert "[pruned] cart: write notes.txt" in cli("list", "--all")[1]
     for command in (["apply"], ["undo"], ["resume"], ["discard"], ["revise", "more"]):
         status, _, err = cli(command[0], result.run, *command[1:])
         assert (status, "was pruned" in err) == (2, True)
