@@ -23,7 +23,7 @@ def test_planned_backends_say_so(name: str) -> None:
 
 
 def test_an_unknown_name_lists_the_choices() -> None:
-    with pytest.raises(UsageError, match="auto, bwrap or none"):
+    with pytest.raises(UsageError, match="one of auto, bwrap"):
         open_backend("jail")
 
 
@@ -82,4 +82,4 @@ def test_none_admits_what_it_leaves_open(copy: Path, project: Path) -> None:
     sandbox.close()
     report = sandbox.report()
     assert (sandbox.root, report.backend, report.network, report.writable) == (copy, "none", "unrestricted", ("/",))
-    assert {"files", "network", "secrets"} <= {gap.partition(":")[0] for gap in report.not_enforced}
+    assert {"reads", "network", "secrets"} <= {gap.partition(":")[0] for gap in report.not_enforced}

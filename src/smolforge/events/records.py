@@ -77,6 +77,8 @@ class SandboxReport(Record, frozen=True):
     not_enforced: tuple[str, ...] = ()  # each reads "limit: why"
     hosts_reached: tuple[str, ...] = ()
     hosts_refused: tuple[str, ...] = ()
+    holds: tuple[str, ...] = ()  # guarantees; one that `not_enforced` also names holds with that caveat
+    lacks: tuple[str, ...] = ()
 
 
 class Stack(Record, frozen=True):

@@ -13,6 +13,7 @@ from pathlib import Path
 from smolforge.events import SandboxReport
 from smolforge.sandboxes import advice, environment
 from smolforge.sandboxes.channel import Channel, GuestDiedError, guest_command
+from smolforge.sandboxes.guarantees import Backend
 from smolforge.sandboxes.mountpoints import arrange
 from smolforge.sandboxes.paths import inside
 from smolforge.sandboxes.session import MB, Session, Setup
@@ -46,6 +47,11 @@ def open_bwrap(spec: SandboxSpec) -> Session:
                 session.cleanup.push(cleanup.pop_all())
                 return session
         raise SandboxError(advice.failed(reason))
+
+
+BACKEND = Backend(
+    "bwrap", open_bwrap, caveats={"memory": "by sampling only", "disk": "the total is held by sampling only"}
+)
 
 
 @cache
@@ -174,7 +180,7 @@ class _Launch:
         return [target for target, layer in self._layers.items() if layer.kind in kinds]
 
     def _report(self) -> SandboxReport:
-        gaps = ["memory: by sampling only", "disk: the total is held by sampling only"]
+        gaps = []
         if not self._tasks:
             why = "smolforge runs as root" if self._as_root else "Linux is older than 5.14"
             gaps.append(f"processes: by sampling only, as {why}")
@@ -183,13 +189,12 @@ class _Launch:
         if _NO_NESTING not in self._flags:
             gaps.append("user namespaces: commands can create them, as this bwrap cannot forbid that")
         readable = [str(target) for target in self._targets("read") if not inside(target, GUEST_INSIDE.parent)]
-        return SandboxReport(
-            backend="bwrap",
-            network="none" if self._spec.hosts is None else "allow-list",
+        return BACKEND.report(
+            "none" if self._spec.hosts is None else "allow-list",
             readable=tuple(dict.fromkeys("/etc (parts)" if inside(path, "/etc") else path for path in readable)),
             writable=(
                 *map(str, self._targets("write")),
                 *(f"{target} (discarded)" for target in self._targets("scratch", "temporary")),
             ),
-            not_enforced=(*gaps, *self._gaps),
+            gaps=(*gaps, *self._gaps),
         )

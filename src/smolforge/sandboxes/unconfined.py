@@ -7,24 +7,16 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from smolforge.events import SandboxReport
 from smolforge.sandboxes import environment
 from smolforge.sandboxes.channel import GUEST, Channel, guest_command, interpreter
+from smolforge.sandboxes.guarantees import Backend
 from smolforge.sandboxes.paths import inside, real
 from smolforge.sandboxes.session import Session, Setup
 from smolforge.sandboxes.standins import stand_in
 from smolforge.sandboxes.toolchains import Finder
 from smolforge.seams import SandboxError, SandboxSpec
 
-_GAPS = (
-    "files: commands can read and change all that you can, the real project and its dependencies included",
-    "network: commands can reach any host",
-    "secrets: commands can read keys from your files and from other processes",
-    "user: commands run as you",
-    "lifetime: a command that kills the supervisor can outlive the run",
-    "paths: absolute paths into the project lead to the real one, as may imports from an editable install",
-    "disk: only the copy and the temporary folders are watched, by sampling",
-)
+_PATHS = "paths: absolute paths into the project lead to the real one, as may imports from an editable install"
 
 
 def open_unconfined(spec: SandboxSpec) -> Session:
@@ -36,8 +28,8 @@ def open_unconfined(spec: SandboxSpec) -> Session:
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory(prefix="smolforge-", ignore_cleanup_errors=True)
         private = real(Path(cleanup.enter_context(scratch)))
-        watched = "by sampling only" if os.path.exists("/proc/self/stat") else "this system has no /proc to sample"
-        gaps = [*_GAPS, f"memory: {watched}", f"processes: {watched}"]
+        unwatched = () if os.path.exists("/proc/self/stat") else ("memory", "processes")
+        gaps = [_PATHS]
         moves = {str(spec.root): str(root)}
         read_only = [real(mount.source) for mount in spec.mounts if mount.mode != "write"]
         for mount in sorted(spec.mounts, key=lambda mount: mount.target.parts):
@@ -57,11 +49,35 @@ def open_unconfined(spec: SandboxSpec) -> Session:
             on_disk=[root, private, *(mount.source for mount in spec.mounts if mount.mode == "write")],
             read_only=read_only,
         )
-        report = SandboxReport("none", "unrestricted", readable=("/",), writable=("/",), not_enforced=tuple(gaps))
+        lacks = dict.fromkeys(unwatched, "this system has no /proc to sample")
+        report = BACKEND.report("unrestricted", readable=("/",), writable=("/",), lacks=lacks, gaps=gaps)
         loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         session = Session(Channel(guest_command(interpreter(), GUEST), loader), spec, setup, report)
         session.cleanup.push(cleanup.pop_all())
         return session
+
+
+BACKEND = Backend(
+    "none",
+    open_unconfined,
+    mounts=False,
+    own_ports=False,
+    lacks={
+        "reads": "commands can read all that you can",
+        "writes": "commands can change all that you can, the real project and its dependencies included",
+        "metadata": "commands run as you",
+        "secrets": "commands can read keys from your files and from other processes",
+        "network": "commands can reach any host",
+        "sockets": "commands can reach every local service",
+        "signals": "commands run as you",
+        "lifetime": "a command that kills the supervisor can outlive the run",
+    },
+    caveats={
+        "memory": "by sampling only",
+        "disk": "only the copy and the temporary folders are watched, by sampling",
+        "processes": "by sampling only",
+    },
+)
 
 
 def _variables(spec: SandboxSpec, root: Path, private: Path, moves: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,69 @@
+"""What a sandbox can promise, and how a backend says which of those promises it keeps."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from smolforge.events import SandboxReport
+from smolforge.seams import OpenSandbox
+
+GUARANTEES = {
+    "reads": "read your files",
+    "writes": "change files outside the copy",
+    "metadata": "change modes or times outside the copy",
+    "secrets": "see keys in your environment or processes",
+    "network": "reach the network",
+    "sockets": "reach this machine's ports and sockets",
+    "signals": "signal or trace your processes",
+    "time": "outlast its time",
+    "memory": "exceed its memory",
+    "disk": "fill the disk",
+    "processes": "start unbounded processes",
+    "lifetime": "outlive the run",
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Every guarantee holds unless `lacks` names it. A sandbox's report may take more away, for its machine."""
+
+    name: str
+    open: OpenSandbox  # raises SandboxError if it cannot launch
+    place: Literal["local", "hosted"] = "local"
+    mounts: bool = True  # the copy and the mounts appear at their target paths, and a read mount is read-only
+    host_toolchains: bool = True  # False: it brings its own, so nothing that was built on the host runs in it
+    own_ports: bool = True  # two sandboxes can listen on the same port
+    lacks: Mapping[str, str] = field(default_factory=dict)  # guarantee: why it does not hold
+    caveats: Mapping[str, str] = field(default_factory=dict)  # guarantee: how far it holds
+    untested: str = ""  # what it has never been run against
+
+    def __post_init__(self) -> None:
+        _require_known((*self.lacks, *self.caveats))
+
+    def report(
+        self,
+        network: str,
+        *,
+        readable: Iterable[str] = (),
+        writable: Iterable[str] = (),
+        lacks: Mapping[str, str] | None = None,
+        gaps: Iterable[str] = (),
+    ) -> SandboxReport:
+        """`lacks` are further guarantees that fail here. `gaps` are further remarks, each "topic: why"."""
+        lacking = {**self.lacks, **(lacks or {})}
+        _require_known(lacking)
+        remarks = {**self.caveats, **lacking}
+        return SandboxReport(
+            self.name,
+            network,
+            tuple(readable),
+            tuple(writable),
+            not_enforced=(*(f"{name}: {remarks[name]}" for name in GUARANTEES if name in remarks), *gaps),
+            holds=tuple(name for name in GUARANTEES if name not in lacking),
+            lacks=tuple(name for name in GUARANTEES if name in lacking),
+        )
+
+
+def _require_known(names: Iterable[str]) -> None:
+    if unknown := set(names) - set(GUARANTEES):
+        raise ValueError(f"There is no guarantee called {min(unknown)!r}.")
