@@ -137,7 +137,7 @@ def verify(
         request = intent.clean_request(request) if request else ""
         start = RunStarted("", request, str(root), settings, before, False, workspace.left_out)
         opened = OpenRun(RunLog(store, "", show), workspace, store)
-        solver = Session(stack, opened, start, settings).solver
+        solver = Session(stack, opened, start, settings, checks=checks).solver
         for event in (start, checks, Snapshot(workspace.base)):
             opened.log.emit(event)
         solver.verify()

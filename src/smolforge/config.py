@@ -151,8 +151,13 @@ def override(settings: Settings, values: Mapping[str, object], origin: str, fold
         raise UsageError(f"--tool: there is no file {missing[0]}. Name a Python file.")
     if any("\0" in path for path in tools):
         raise UsageError(f"{origin}: `tool` must name files.")
+    if any(not command.strip() or "\0" in command for command in changes.get("setup", ())):
+        raise UsageError(f"{origin or '--setup'}: a set-up step must be a command.")
+    changes["setup"] = tuple(dict.fromkeys((*settings.setup, *map(str.strip, changes.get("setup", ())))))
+    if (changes.get("image", settings.image) or changes["setup"]) and changes.get("sandbox", settings.sandbox) == "auto":
+        changes["sandbox"] = "container"
     changes["tool"] = tuple(dict.fromkeys((*settings.tool, *tools)))
-    changes["on_trust"] = tuple(name for name in settings.on_trust if name not in values)
+    changes["on_trust"] = tuple(name for name in settings.on_trust if name not in values or name == "setup")
     changes["stacks"] = (*changes.get("stacks", ()), *settings.stacks)
     return msgspec.structs.replace(settings, **changes)
 

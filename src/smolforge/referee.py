@@ -23,8 +23,9 @@ from smolforge.events import (
 from smolforge.seams import Log
 from smolforge.stacks import detect
 from smolforge.strategies import View
-from smolforge.verifier import Trial, judge
+from smolforge.verifier import Trial
 from smolforge.verifier.agreement import weighed
+from smolforge.verifier.images import judge_with_layers
 from smolforge.workshop import Workshop
 
 
@@ -88,7 +89,7 @@ class Referee:
         self._find_checks(tree)
         self.baseline()
         view = self.view
-        judgement = judge(self.trial(), tree, view.baseline.checks)
+        judgement = judge_with_layers(self.trial(), tree, view.baseline.checks)
         is_feedback = view.mode == "task" and view.feedback and isinstance(view.round[0], Continued)
         if is_feedback and judgement.verdict == "passed" and not view.has_changed:
             judgement = replace(judgement, verdict="unverified", reason="Nothing changed since the feedback.")

@@ -12,6 +12,7 @@ from smolforge.events import (
     Reached,
     Record,
     SandboxReport,
+    SetUp,
     Stopped,
     Usage,
     Verdict,
@@ -86,6 +87,7 @@ class Review(Record, frozen=True, kw_only=True):
     plan: Plan | None = None
     awaits_approval: bool = False  # of the plan, which `resume` gives
     outside: tuple[Reached, ...] = ()
+    setup: tuple[SetUp, ...] = ()
 
     @property
     def exit_code(self) -> int:

@@ -30,6 +30,7 @@ from smolforge.events import (
     Replied,
     RunEnded,
     SandboxReport,
+    SetUp,
     Snapshot,
     StageStarted,
     TestsLocked,
@@ -98,6 +99,7 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
         plan=planned.plan if planned else None,
         awaits_approval=isinstance(planning_of(events), PlanProposed),
         outside=tuple(dict.fromkeys(every(events, Reached))),
+        setup=tuple(dict.fromkeys(every(events, SetUp))),
     )
 
 

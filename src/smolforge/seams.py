@@ -152,6 +152,9 @@ class SandboxSpec:
     limits: Limits = field(default_factory=Limits)
     hosts: tuple[str, ...] | None = None  # HOST or HOST:PORT to reach through the proxy; None: no network
     hide: tuple[Path, ...] = ()  # host paths that stay unseen, even within a toolchain or a mount
+    image: str = ""  # from `Images`, for a backend that brings its own toolchains
+    # Of an install: names of the only files that smolforge reads from the copy and the write mounts afterwards.
+    results: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -188,6 +191,38 @@ class Sandbox(Protocol):
 
 
 OpenSandbox = Callable[[SandboxSpec], Sandbox]
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """A command to run as root on an image, with no project, no mounts and nothing of the host's environment."""
+
+    image: str
+    command: str
+    hosts: tuple[str, ...]  # all that it may reach
+    limits: Limits
+    timeout: float
+
+
+@dataclass(frozen=True)
+class BuiltLayer:
+    image: str  # empty: the command failed, and nothing was kept
+    outcome: Outcome | None = None  # None: it was cached
+    hosts_reached: tuple[str, ...] = ()
+    hosts_refused: tuple[str, ...] = ()
+
+
+class Images(Protocol):
+    """A backend's images. A reference always stands for the same content. Methods raise SandboxError."""
+
+    def default(self, usual: str) -> str:
+        """The name to use if the user gave none. `usual` is the registry image for the project's stack."""
+
+    def resolve(self, name: str, earlier: str = "") -> str:
+        """The reference for a name, fetched if need be. `earlier` is what it was for this run, and wins if it exists."""
+
+    def extend(self, spec: LayerSpec) -> BuiltLayer:
+        """The image as the command leaves it, cached by the image and the command."""
 
 
 # Projects

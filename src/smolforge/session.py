@@ -39,7 +39,7 @@ from smolforge.models.codec import Codec
 from smolforge.prompts import prompt
 from smolforge.runs import OpenRun
 from smolforge.sandboxes import open_backend
-from smolforge.seams import Ask, Emit, Model, OpenSandbox, UsageError
+from smolforge.seams import Ask, Emit, Log, Model, OpenSandbox, UsageError
 from smolforge.services import Services
 from smolforge.solve import Solver
 from smolforge.store import RunLog, Store
@@ -57,17 +57,19 @@ class Session:
     """Whatever it opens is closed with `stack`."""
 
     def __init__(
-        self, stack: ExitStack, run: OpenRun, footing: RunStarted | Rebased, settings: Settings, ask: Ask | None = None
+        self, stack: ExitStack, run: OpenRun, footing: RunStarted | Rebased, settings: Settings, ask: Ask | None = None, checks: ChecksChosen | None = None
     ) -> None:
         self.run, self.log, self.settings = run, run.log, settings
         self._ask, self._home = ask, config.home()
         backend = open_backend(settings.sandbox)
 
-        def workshop(workspace: Workspace, open_sandbox: OpenSandbox, emit: Emit) -> Workshop:
-            return Workshop(workspace, open_sandbox, footing, settings, self._home, emit)
+        def workshop(workspace: Workspace, open_sandbox: OpenSandbox, log: Log) -> Workshop:
+            chosen = last(log.events, ChecksChosen) or checks
+            kind = chosen.stack if chosen else None
+            return Workshop(workspace, open_sandbox, footing, settings, self._home, log.emit, kind, lambda: log.events)
 
         stack.callback(self._free_the_copy)
-        self.workshop = stack.enter_context(closing(workshop(run.workspace, backend, run.log.emit)))
+        self.workshop = stack.enter_context(closing(workshop(run.workspace, backend, run.log)))
         self._team = partial(Team, run.log, run.workspace, backend, workshop)
         self._models = stack.enter_context(ExitStack())
         self.solver = self._solver()
@@ -99,7 +101,7 @@ class Session:
             is_new = intent.is_new(workspace.files(workspace.base), settings)
             start = RunStarted(name, request, str(root), settings, workspace.base, is_new, workspace.left_out, mode)
             checks = checks_for(workspace, start, settings, request, mode)
-            session = cls(stack, OpenRun(log, workspace, store), start, settings, ask)
+            session = cls(stack, OpenRun(log, workspace, store), start, settings, ask, checks)
         except BaseException:
             shutil.rmtree(runs.folder(name), ignore_errors=True)
             raise

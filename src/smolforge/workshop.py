@@ -1,7 +1,8 @@
 """Puts a snapshot, its dependencies and a sandbox together: the model's own, or a fresh one for the verifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,13 @@ import msgspec
 from smolforge.environments import Environment, Environments, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
 from smolforge.sandboxes import hiding
+from smolforge.sandboxes.images import images_for
 from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec
 from smolforge.workspace import Workspace
+from smolforge.workspace.mounts import portable
 
 if TYPE_CHECKING:
+    from smolforge.environments.images import Layers
     from smolforge.workspace.censor import Censor
 
 _UNHIDDEN = "--read: the copy lacks the hidden files, but a command can read them in the real project"
@@ -28,23 +32,34 @@ class Workshop:
         settings: Settings,
         home: Path,
         emit: Emit,
+        stack: Stack | None = None,
+        history: Callable[[], Sequence[Event]] = tuple,
     ) -> None:
+        """On a backend with images, `stack` decides the first one, and `history` holds what was added to it."""
         self.workspace = workspace
         self._open_sandbox = open_sandbox = hiding(open_sandbox, settings.hide)
         self._limits = Limits(settings.memory_mb, settings.max_processes, settings.disk_mb)
         self._emit = emit
         self._can_mount = settings.sandbox != "none"
         self._censors: dict[str, Censor] = {}  # the one for the present base
+        self._stack = stack
+        self.layers: Layers | None = None
+        if images := images_for(settings, home, emit):
+            from smolforge.environments.images import Layers
+
+            base = workspace.files(start.base)
+            self.layers = Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
         self.environments = Environments(
             home=home,
             root=workspace.root,
-            own=workspace.mounts,
+            own=self._usable(workspace.mounts),
             base=workspace.files(start.base),
             open_sandbox=open_sandbox,
             limits=self._limits,
             allow_hosts=settings.allow_host,
             emit=emit,
             fresh=start.new_project,
+            survey=self.layers.survey if self.layers else None,
         )
         self.environment = Environment()  # the latest in use
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
@@ -70,12 +85,17 @@ class Workshop:
 
     def equip(self, stack: Stack | None, tree: str) -> None:
         """Give the model's sandbox the dependencies that this snapshot declares."""
+        self._stack = stack
+        if self.layers:
+            self.layers.pin(stack)
         try:
             self.environment = self.environments.prepare(stack, self.workspace.files(tree))
         except InstallError as error:  # the model may be here to fix just that
             self._emit(Notice(str(error)))
+            if self._image(stack) != self._shell_image:
+                self.reopen()
             return
-        if self.environment != self._shell_environment:
+        if (self.environment, self._image(stack)) != (self._shell_environment, self._shell_image):
             self._shell_environment = self.environment
             self.reopen()
 
@@ -90,13 +110,17 @@ class Workshop:
         self.environment = self.environments.prepare(stack, self.workspace.files(dependencies_of or tree))
         with (
             self.workspace.checkout(tree) as folder,
-            closing(self._open(folder, self.workspace.mounts, self.environment)) as sandbox,
+            closing(self._open(folder, self.workspace.mounts, self.environment, self._image(stack))) as sandbox,
         ):
             self._report = sandbox.report()
             yield sandbox
 
     def report(self) -> SandboxReport:
         reached, refused = self.environments.hosts_reached, self.environments.hosts_refused
+        if self.layers:
+            reached = tuple(sorted({*reached, *self.layers.reached}))
+            refused = tuple(sorted({*refused, *self.layers.refused}))
+            self._report = msgspec.structs.replace(self._report, image=self.layers.name(self._stack))
         is_unhidden = self.workspace.scope and self.workspace.scope.read and not self._can_mount
         gaps = (*self._report.not_enforced, _UNHIDDEN) if is_unhidden else self._report.not_enforced
         return msgspec.structs.replace(self._report, hosts_reached=reached, hosts_refused=refused, not_enforced=gaps)
@@ -114,11 +138,19 @@ class Workshop:
         return self._censors[base]
 
     def _open_shell(self, environment: Environment) -> Sandbox:
-        return self._open(self.workspace.copy, self.workspace.copy_mounts(sealed=self._can_mount), environment)
+        self._shell_image = self._image(self._stack)
+        own = self.workspace.copy_mounts(sealed=self._can_mount)
+        return self._open(self.workspace.copy, own, environment, self._shell_image)
 
-    def _open(self, folder: Path, own: Sequence[Mount], environment: Environment) -> Sandbox:
-        mounts = {mount.target: mount for mount in (*own, *environment.mounts)}
+    def _image(self, stack: Stack | None) -> str:
+        return self.layers.image(stack) if self.layers else ""
+
+    def _usable(self, own: Sequence[Mount]) -> Sequence[Mount]:
+        return portable(own) if self.layers else own
+
+    def _open(self, folder: Path, own: Sequence[Mount], environment: Environment, image: str) -> Sandbox:
+        mounts = {mount.target: mount for mount in (*self._usable(own), *environment.mounts)}
         spec = SandboxSpec(
             folder, self.workspace.root, tuple(mounts.values()), environment.env, environment.path, self._limits
         )
-        return self._open_sandbox(spec)
+        return self._open_sandbox(replace(spec, image=image))

@@ -28,7 +28,7 @@ from smolforge.events import (
     settings_of,
     tree_of,
 )
-from smolforge.seams import Emit, Log, Model, OpenSandbox, SmolforgeError, Stop, StoreError
+from smolforge.seams import Log, Model, OpenSandbox, SmolforgeError, Stop, StoreError
 from smolforge.store import RunLog
 from smolforge.strategies import Finish, View
 from smolforge.verifier import Trial
@@ -46,7 +46,7 @@ class Team:
     log: RunLog
     workspace: Workspace
     open_sandbox: OpenSandbox
-    open_workshop: Callable[[Workspace, OpenSandbox, Emit], Workshop]
+    open_workshop: Callable[[Workspace, OpenSandbox, Log], Workshop]
     _news: "SimpleQueue[Event | Attempt | None]" = field(default_factory=SimpleQueue)
     _errors: list[BaseException] = field(default_factory=list)
     _reports: list[SandboxReport] = field(default_factory=list)
@@ -153,7 +153,7 @@ class Team:
             if not attempt.has_begun:
                 budget.before_request()
             workspace.restore(tree_of(attempt.events))
-            with closing(self.open_workshop(workspace, self._brake.open_sandbox, attempt.emit)) as workshop:
+            with closing(self.open_workshop(workspace, self._brake.open_sandbox, attempt)) as workshop:
                 if attempt.own or settings_of(attempt.events) != budget.settings:
                     attempt.emit(Continued(budget.settings))
                 solve(attempt, workshop, model, budget)

@@ -84,6 +84,8 @@ verdict = _group(
 )
 sandbox = _group(
     ("--sandbox", "auto|bwrap|none", "none runs commands unconfined; auto never picks it."),
+    ("--image", "NAME", "For a container or hosted sandbox. Default: one for the project's stack."),
+    ("--setup", "CMD", "A command to run as root on the image, cached as a layer."),
     ("--allow-host", "HOST", "A further host that installs and the fetch tool may reach."),
     ("--command-timeout", "SECONDS", "For each command and check."),
     ("--memory-mb", "N", "For all processes in a sandbox."),

@@ -1,5 +1,6 @@
 """A result as text for a terminal."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from smolforge.cli.terminal import VERDICT_STYLES, Terminal, one_line, uncoloured
@@ -22,7 +23,7 @@ def show_review(terminal: Terminal, review: Review, *, full: bool = False, diff:
     if diff:
         lines += _diff(review, full)
     lines += [*_checks(review), *_findings(review), *_criteria(review), *_attempts(review)]
-    lines += [*_progress(review), *_memory(review), *_conditions(review, full)]
+    lines += [*_progress(review), *_memory(review), *_setup(review), *_conditions(review, full)]
     if len(lines) > 24:
         lines += [("",), *_verdict(review)]
     terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
@@ -104,6 +105,16 @@ def _memory(review: Review) -> Iterator[Line]:
             yield f"  {verb} {entry.id}: {' '.join(entry.text.split())}", "dim" if verb == "Was given" else ""
 
 
+def _setup(review: Review) -> Iterator[Line]:
+    if review.setup:
+        yield from _heading("Added to the image by the model (not part of the diff)")
+    for step in review.setup:
+        if step.packages:
+            yield (f"  Packages: {' '.join(step.packages)}",)
+        else:
+            yield f"  --setup {shlex.quote(step.command)}", "yellow"
+
+
 def _diff(review: Review, full: bool) -> Iterator[Line]:
     lines = list(diff_lines(review.diff))
     if lines:
@@ -164,6 +175,7 @@ def _conditions(review: Review, full: bool) -> Iterator[Line]:
     if sandbox.backend:
         yield from _heading(f"Sandbox: {sandbox.backend}, network: {sandbox.network}")
     for label, items, style in (
+        ("Image", (sandbox.image,) if sandbox.image else (), "dim"),
         ("Writable", sandbox.writable, "dim"),
         ("Readable", sandbox.readable, "dim"),
         ("Dependencies", (review.environment,) if review.environment else (), "dim"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from smolforge.environments.cache import key, toolchain
+from smolforge.environments.cache import key
 from smolforge.environments.documents import Overlay, encode_like
 from smolforge.environments.installer import Installer, listing, read_result, write_files
 from smolforge.environments.records import Environment, InstallError, Undeclared
@@ -87,7 +87,7 @@ class Go:
         return Registry(hosts, env, readable(folders), secrets_of(proxies), identity)
 
     def _key(self, files: Files) -> str:
-        return key("go", _manifests(files), toolchain("go"), self._registry.identity)
+        return key("go", _manifests(files), self._installer.toolchain("go"), self._registry.identity)
 
     def _download(self, folder: Path, files: Files, before: str, modules: list[str]) -> None:
         cache = folder / "modules"

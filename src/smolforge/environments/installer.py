@@ -1,13 +1,14 @@
 """Run a package manager in a sandbox that holds manifests only: the one place with a network."""
 
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from smolforge.environments.cache import Cache
-from smolforge.environments.records import Environment, InstallError
+from smolforge.environments.cache import Cache, toolchain
+from smolforge.environments.records import Environment, InstallError, Survey
 from smolforge.environments.registry import Registry, redact
 from smolforge.events import Progress
 from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Outcome, SandboxSpec
@@ -17,6 +18,10 @@ _NOISE = re.compile(
     r"\s*(Collecting |Downloading |Using cached |Looking in |Processing |Requirement already |Updating |Downloaded "
     r"|\[notice\]|WARNING: Retrying|note: This error originates|npm (notice|warn deprecated)|go: downloading"
     r"|npm (error|ERR!) ?(A complete log.*)?$|.*: (started|finished with status 'done')$|$)"
+)
+_RESULTS = (
+    *("top_level.txt", "RECORD", "go.mod", "go.sum", "Cargo.toml", "Cargo.lock", "package.json", ".package-lock.json"),
+    *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock"),
 )
 
 
@@ -39,6 +44,14 @@ class Installer:
     timeout: float
     reached: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
+    survey: Survey | None = None  # of the image that commands run on; None: they run the host's programs
+
+    def has(self, program: str) -> bool:
+        return program in self.survey.programs if self.survey else bool(shutil.which(program))
+
+    def toolchain(self, *programs: str) -> object:
+        """What identifies these programs, for a cache key."""
+        return self.survey.image if self.survey else toolchain(*programs)
 
     def run(self, what: str, command: str, work: Path, registry: Registry, tools: Environment) -> None:
         """Run `command` in `work`, seen at the project's root. `what` completes "Installing …"."""
@@ -52,6 +65,8 @@ class Installer:
             path=tools.path,
             limits=self.limits,
             hosts=tuple(dict.fromkeys((*registry.hosts, *self.allow_hosts))),
+            image=self.survey.image if self.survey else "",
+            results=_RESULTS,
         )
         with closing(self.open_sandbox(spec)) as sandbox:
             outcome = sandbox.run(command, self.timeout, keep=200_000)
@@ -59,10 +74,10 @@ class Installer:
         self.reached.update(report.hosts_reached)
         self.refused.update(report.hosts_refused)
         if outcome.exit or outcome.limit:
-            raise InstallError(_explain(what, outcome, report.hosts_refused, registry.secrets))
+            raise InstallError(explain(what, outcome, report.hosts_refused, registry.secrets, is_host=not self.survey))
 
 
-def _explain(what: str, outcome: Outcome, refused: tuple[str, ...], secrets: tuple[str, ...]) -> str:
+def explain(what: str, outcome: Outcome, refused: tuple[str, ...], secrets: tuple[str, ...] = (), *, is_host: bool) -> str:
     from smolforge.stacks import missing_system_package
 
     output = redact(outcome.output, secrets)
@@ -72,7 +87,7 @@ def _explain(what: str, outcome: Outcome, refused: tuple[str, ...], secrets: tup
     if refused:
         flags = " ".join(f"--allow-host {host}" for host in refused)
         parts.append(f"Not on the allow-list: {', '.join(refused)}. If you trust that, run again with {flags}.")
-    parts.append(missing_system_package(output) or "")
+    parts.append(missing_system_package(output, is_host=is_host) or "")
     return "\n".join(filter(None, parts))
 
 

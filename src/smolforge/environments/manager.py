@@ -2,14 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from smolforge.environments.cache import Cache
 from smolforge.environments.documents import Within
 from smolforge.environments.installer import Installer, Project
-from smolforge.environments.records import Ecosystem, Environment, InstallError, Undeclared
+from smolforge.environments.records import Ecosystem, Environment, InstallError, Survey, Undeclared
 from smolforge.events import Stack
 from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox
 from smolforge.text import matcher
@@ -20,6 +20,7 @@ class Environments:
 
     `own` are the workspace's mounts, among them the project's ignored environments, which are never changed.
     `base` is the project before the change. With `fresh`, everything comes from the manifests alone.
+    `survey` tells of the image for a stack, where commands run on one.
     """
 
     def __init__(
@@ -35,11 +36,13 @@ class Environments:
         emit: Emit,
         fresh: bool = False,
         timeout: float = 600,
+        survey: Callable[[Stack], Survey] | None = None,
     ) -> None:
         self._project = Project(root, () if fresh else tuple(own), base, fresh)
         cache = Cache(home.absolute() / "environments", emit, timeout)
         self._installer = Installer(cache, root, open_sandbox, limits, tuple(allow_hosts), emit, timeout)
-        self._ecosystems: dict[tuple[str, str], Ecosystem | None] = {}
+        self._survey = survey
+        self._ecosystems: dict[tuple[str, str, Survey | None], Ecosystem | None] = {}
 
     @property
     def hosts_reached(self) -> tuple[str, ...]:
@@ -79,11 +82,13 @@ class Environments:
             return "", None
         kind = "configured" if stack.install else "node" if stack.name in ("typescript", "react") else stack.name
         folder = "" if stack.install else _folder(stack, files)
-        if (kind, folder) not in self._ecosystems:
+        survey = self._survey(stack) if self._survey else None
+        if (kind, folder, survey) not in self._ecosystems:
             root, base = self._project.root / folder, Within(self._project.base, folder)
-            project, installer = replace(self._project, root=root, base=base), replace(self._installer, root=root)
-            self._ecosystems[kind, folder] = _load(kind, project, installer)
-        return folder, self._ecosystems[kind, folder]
+            project = replace(self._project, root=root, base=base)
+            installer = replace(self._installer, root=root, survey=survey)
+            self._ecosystems[kind, folder, survey] = _load(kind, project, installer)
+        return folder, self._ecosystems[kind, folder, survey]
 
 
 def _folder(stack: Stack, files: Files) -> str:

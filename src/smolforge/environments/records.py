@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from smolforge.events import Stack
+from smolforge.events import Record, Stack
 from smolforge.seams import Files, Mount, SmolforgeError
 
 
@@ -26,6 +26,23 @@ class Undeclared:
     line: int
     module: str
     package: str
+
+
+class Survey(Record, frozen=True):
+    """What an image holds. Paths are its own, and mean nothing on the host."""
+
+    programs: tuple[str, ...]
+    sources: tuple[str, ...]  # the addresses of its system's package mirrors
+    node_headers: str
+    python: str
+    base_python: str
+    version: str
+    prefix: str
+    base_prefix: str
+    sites: tuple[str, ...]
+    distributions: tuple[str, ...]  # their metadata folders
+    pip: str
+    image: str = ""
 
 
 class InstallError(SmolforgeError):

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from smolforge.environments.cache import key, toolchain
+from smolforge.environments.cache import key
 from smolforge.environments.documents import Overlay, broken, encode_like, items, read_toml, table
 from smolforge.environments.installer import Installer, listing, read_result, write_files
 from smolforge.environments.records import Environment, InstallError, Undeclared
@@ -100,7 +100,7 @@ class Rust:
         steering = (*_SECTIONS, "target", "workspace", "patch", "features")
         wanted = {path: [document.get(name) for name in steering] for path, document in _manifests(files).items()}
         versions = [read_text(files, path) for path in ("Cargo.lock", "rust-toolchain.toml", "rust-toolchain")]
-        return key("rust", wanted, versions, toolchain("cargo"), self._registry.identity)
+        return key("rust", wanted, versions, self._installer.toolchain("cargo"), self._registry.identity)
 
     def _fetch(self, folder: Path, files: Files, before: str, crates: list[str]) -> None:
         import tomlkit

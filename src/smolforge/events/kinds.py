@@ -146,6 +146,18 @@ class TimedOut(Event, frozen=True):
     command: str
 
 
+class ImageChosen(Event, frozen=True):
+    name: str
+    image: str  # what the name stood for
+
+
+class SetUp(Event, frozen=True):
+    """The model added a layer to the image: system packages, or else what a command leaves."""
+
+    packages: tuple[str, ...] = ()
+    command: str = ""
+
+
 class Told(Event, frozen=True):
     """The loop's own word to the model."""
 

@@ -50,6 +50,8 @@ class Settings(Record, frozen=True):
     writer_base_url: str | None = None
     web_search: str | None = None
     tool: tuple[str, ...] = ()
+    image: str | None = None
+    setup: tuple[str, ...] = ()
     on_trust: tuple[str, ...] = ()  # not an option: the settings above that hold only while the project is trusted
 
 

@@ -79,6 +79,7 @@ class SandboxReport(Record, frozen=True):
     hosts_refused: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()  # guarantees; one that `not_enforced` also names holds with that caveat
     lacks: tuple[str, ...] = ()
+    image: str = ""  # its name, for a backend that has one
 
 
 class Stack(Record, frozen=True):

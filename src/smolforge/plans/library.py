@@ -160,5 +160,5 @@ def _run(root: Path, command: str, options: Mapping[str, object], show: Emit) ->
     ):
         start = RunStarted("", "", str(root), settings, copy.base)
         stack = intent.choose_checks(copy.files(copy.base), settings).stack
-        with closing(Workshop(copy, open_backend(settings.sandbox), start, settings, home, show)) as workshop:
+        with closing(Workshop(copy, open_backend(settings.sandbox), start, settings, home, show, stack)) as workshop:
             return Trial(workshop, show, settings, stack, (command,), "", copy.base, copy.base).check(copy.base)[0]

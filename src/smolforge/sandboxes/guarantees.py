@@ -1,11 +1,12 @@
 """What a sandbox can promise, and how a backend says which of those promises it keeps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from smolforge.events import SandboxReport
-from smolforge.seams import OpenSandbox
+from smolforge.seams import Emit, Images, OpenSandbox
 
 GUARANTEES = {
     "reads": "read your files",
@@ -36,6 +37,7 @@ class Backend:
     lacks: Mapping[str, str] = field(default_factory=dict)  # guarantee: why it does not hold
     caveats: Mapping[str, str] = field(default_factory=dict)  # guarantee: how far it holds
     untested: str = ""  # what it has never been run against
+    images: Callable[[Path, Emit], Images] | None = None  # given SMOLFORGE_HOME; for one without host toolchains
 
     def __post_init__(self) -> None:
         _require_known((*self.lacks, *self.caveats))

@@ -86,19 +86,29 @@ _SIGNS = (
 )
 
 
-def missing_system_package(output: str) -> str | None:
+def missing_system_package(output: str, *, is_host: bool = True) -> str | None:
     """One sentence on what the machine lacks and how to install it, or None if the output shows no such thing."""
     for kind, pattern in _SIGNS:
         for match in re.finditer(pattern, output):
             name = re.sub(r"^-l", "lib", next(filter(None, match.groups())))
             if not _PROJECT_TOOLS.fullmatch(name):
-                return f"The {kind} `{name}` is missing from this machine: {_remedy(name)}."
+                where = f"this machine: {_remedy(name)}" if is_host else f"the image: {_image_remedy(name)}"
+                return f"The {kind} `{name}` is missing from {where}."
     return None
 
 
-def _remedy(name: str) -> str:
+def _packages(name: str) -> list[str] | None:
     keys = (name, name.partition(".so")[0], name.partition("/")[0] + "/", f"lib{name}")
-    packages = next((_KNOWN[key] for key in keys if key in _KNOWN), None)
+    return next((_KNOWN[key] for key in keys if key in _KNOWN), None)
+
+
+def _image_remedy(name: str) -> str:
+    packages = _packages(name)
+    return "a `setup` step can add its package" + (f", on Debian {packages[0]}" if packages else "")
+
+
+def _remedy(name: str) -> str:
+    packages = _packages(name)
     manager = next((_MANAGERS[family] for family in _families() if family in _MANAGERS), None)
     if manager is None:
         return "install it with the system's package manager"

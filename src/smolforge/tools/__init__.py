@@ -16,6 +16,7 @@ from smolforge.tools import (
     plans,
     programs,
     scope,
+    setup,
     statements,
     web,
     writer,
@@ -34,6 +35,7 @@ _FURTHER = (
     outline.offers,
     guidance.offers,
     programs.offers,
+    setup.offers,
     web.offers,
     writer.offers,
 )

@@ -39,7 +39,9 @@ class CommandTools:
             notes.append(f"[stopped at the limit on {outcome.limit}]")
         elif outcome.exit:
             notes.append(f"[exit {outcome.exit}]")
-            if missing := missing_system_package(outcome.output):
+            if self.workshop.layers:
+                notes += filter(None, [missing_system_package(outcome.output, is_host=False)])
+            elif missing := missing_system_package(outcome.output):
                 self.log.emit(Notice(missing))
         return "\n".join(note for note in notes if note) or "[no output]"
 

@@ -136,7 +136,7 @@ def _advice(trial: Trial, change: Change, checks: Sequence[CheckRun]) -> Iterato
             message = f"{found.module} is imported, but no manifest declares {found.package}."
             yield Finding("undeclared_import", found.path, found.line, message, advice=True)
     for check in checks:
-        if check.exit and (missing := missing_system_package(check.output)):
+        if check.exit and (missing := missing_system_package(check.output, is_host=not trial.workshop.layers)):
             yield Finding("missing_system_package", "", None, missing, advice=True)
     for path in (file.path for file in change.files):
         if path == "smolforge.toml":

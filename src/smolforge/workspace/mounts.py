@@ -49,6 +49,11 @@ def narrowed(root: Path, mounts: Sequence[Mount], is_seen: Callable[[str], bool]
     return tuple(kept[:_MOST_MOUNTS])
 
 
+def portable(mounts: Sequence[Mount]) -> tuple[Mount, ...]:
+    """Without the environments, which were built for this machine's own programs."""
+    return tuple(mount for mount in mounts if not (_is_environment(mount.source) or _is_environment(mount.target)))
+
+
 def files_in(root: Path, mounts: Sequence[Mount]) -> Iterator[str]:
     """The project's files that are mounted and not copied. An environment counts as one."""
     for mount in mounts:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from smolforge.environments.cache import key, toolchain
+from smolforge.environments.cache import key
 from smolforge.environments.documents import Overlay, encode_like, table
 from smolforge.environments.installer import Installer, Project, inside, listing, read_result, write_files
 from smolforge.environments.node.manifests import (
@@ -70,7 +70,7 @@ class Node:
         folder = self._installer.cache.ensure(self._key(files), lambda new: self._install(new, files, (), False))
         places = (str(PurePosixPath(manifest).with_name("node_modules")) for manifest in packages)
         mounts = tuple(Mount(found, root / place, "scratch") for place in places if (found := inside(folder, place)))
-        tool = _tool(files)
+        tool = self._tool(files)
         origin = tool.lock if tool.lock in files.paths else "package.json"
         return Environment(mounts, _QUIET, path, f"built from {origin} with {tool.name}")
 
@@ -78,7 +78,7 @@ class Node:
         for package in packages:
             if not _PACKAGE.fullmatch(package) or re.search(r"\.(tgz|tar|tar\.gz)$", package, re.IGNORECASE):
                 raise InstallError(f"`{package}` is not a package. Give a name with an optional version: `react@19`.")
-        cache, tool = self._installer.cache, _tool(files)
+        cache, tool = self._installer.cache, self._tool(files)
         name = key("node", self._key(files), sorted(packages), dev)
         folder = cache.ensure(name, lambda new: self._install(new, files, packages, dev))
         result = read_package(Overlay(files, {"package.json": read_result(folder, "result.json")}), "package.json")
@@ -116,13 +116,15 @@ class Node:
         return _wanted(files) <= before and all((own / name).is_symlink() or (own / name).exists() for name in needed)
 
     def _key(self, files: Files) -> str:
-        tool = _tool(files)
+        tool = self._tool(files)
         inputs = (read_packages(files), _side_files(files, tool), npm_registry(self._settings).identity)
-        return key("node", inputs, toolchain("node", tool.name))
+        return key("node", inputs, self._installer.toolchain("node", tool.name))
 
     def _install(self, folder: Path, files: Files, new: Sequence[str], dev: bool) -> None:
-        tool, packages = _tool(files), read_packages(files)
-        if not shutil.which(tool.name):
+        tool, packages = self._tool(files), read_packages(files)
+        if not self._installer.has(tool.name):
+            if self._installer.survey:
+                raise InstallError("The image has no npm. Name one that has with --image, or add it in a set-up step.")
             raise InstallError("npm is not on PATH. Install Node.js with npm, for example: apt install nodejs npm")
         about = read_package(files, "package.json")
         packages["package.json"] |= {
@@ -152,23 +154,26 @@ class Node:
         self._installer.emit(Notice(f"Installed {what or 'the workspace'} in a cached environment."))
 
     def _run(self, what: str, command: str, folder: Path, settings: dict[str, str]) -> None:
-        registry = npm_registry(settings)
+        registry = npm_registry(settings, has_yarn=self._installer.has("yarn"))
         with self._installer.cache.temporary() as private:
             (private / "npmrc").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
             env = _QUIET | {"npm_config_userconfig": str(private / "npmrc"), "npm_config_include": "dev", "CI": "1"}
             env["YARN_REGISTRY"] = without_credentials(settings)["registry"]
             # Native add-ons then compile against the local headers, which node-gyp would otherwise download.
-            prefix = Path(shutil.which("node") or "node").resolve().parent.parent
-            if (prefix / "include" / "node" / "node.h").is_file():
-                env["npm_config_nodedir"] = str(prefix)
+            if prefix := self._installer.survey.node_headers if self._installer.survey else _node_headers():
+                env["npm_config_nodedir"] = prefix
             self._installer.run(what, command, folder, registry, Environment((Mount(private, private),), env))
 
+    def _tool(self, files: Files) -> _Tool:
+        # Yarn 2 and later run from a file in the project, which is code, and need not make a node_modules.
+        modern = "__metadata:" in read_text(files, "yarn.lock")[:500]
+        usable = (tool for tool in _TOOLS if tool.lock in files.paths and self._installer.has(tool.name))
+        return next((tool for tool in usable if not (modern and tool.name == "yarn")), _NPM)
 
-def _tool(files: Files) -> _Tool:
-    # Yarn 2 and later run from a file in the project, which is code, and need not make a node_modules.
-    modern = "__metadata:" in read_text(files, "yarn.lock")[:500]
-    usable = (tool for tool in _TOOLS if tool.lock in files.paths and shutil.which(tool.name))
-    return next((tool for tool in usable if not (modern and tool.name == "yarn")), _NPM)
+
+def _node_headers() -> str:
+    prefix = Path(shutil.which("node") or "node").resolve().parent.parent
+    return str(prefix) if (prefix / "include" / "node" / "node.h").is_file() else ""
 
 
 def _side_files(files: Files, tool: _Tool) -> dict[str, str]:

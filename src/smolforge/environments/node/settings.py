@@ -70,13 +70,13 @@ def without_credentials(settings: dict[str, str]) -> dict[str, str]:
     return {name: redact(value) for name, value in settings.items() if not name.startswith("//")}
 
 
-def npm_registry(settings: dict[str, str]) -> Registry:
+def npm_registry(settings: dict[str, str], *, has_yarn: bool = False) -> Registry:
     urls = addresses(settings)
     hosts = hosts_of(urls)
     secrets = (*secrets_of(urls), *(value for name, value in settings.items() if _SECRET.fullmatch(name)))
     chosen = {n: v for n, v in without_credentials(settings).items() if not _CONNECTION.fullmatch(n)}
     return Registry(
-        hosts=(*hosts, _YARN_ALIAS) if shutil.which("yarn") and public_registry() in urls else hosts,
+        hosts=(*hosts, _YARN_ALIAS) if (has_yarn or shutil.which("yarn")) and public_registry() in urls else hosts,
         mounts=readable(Path(value).absolute() for name, value in settings.items() if name.endswith("file")),
         secrets=secrets,
         identity=tuple(f"{name}={value}" for name, value in sorted(chosen.items())),

@@ -29,7 +29,7 @@ class Recipe:
         python = self.python
         under = [(name, found.version) for name, found in sorted(python.installed.items())]
         inputs = (python.executable, python.version, python.sites, under, self.requirements, self.pins, self.indexes)
-        return key("python", inputs, registry.identity)
+        return key("python", inputs, registry.identity, *filter(None, [python.image]))
 
 
 def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry) -> None:
@@ -43,8 +43,11 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
     command = shlex.join([str(python.executable), "-I", "-m", "venv", "--without-pip", str(folder)])
     mounts = (*python.mounts, Mount(folder, folder, "write"))
     if recipe.requirements:
-        source, program = _find_pip(python)
-        mounts += readable([source])
+        if installer.survey and installer.survey.pip:
+            program = Path(installer.survey.pip)
+        else:
+            source, program = _find_pip(python)
+            mounts += readable([source])
         pip = [str(folder / "bin" / "python"), "-I", str(program), "install", "--no-input", "--no-cache-dir"]
         pip += ["--disable-pip-version-check", "--progress-bar=off", "--no-warn-script-location", *recipe.indexes]
         # Building from source runs the package's own code, which could read the credentials.
@@ -82,7 +85,8 @@ def _find_pip(python: Interpreter) -> tuple[Path, Path]:
     # The runner imports pip without showing it the packages that lie beside it.
     runners = [(folder, folder / "__pip-runner__.py") for folder in folders]
     wheels = [*library.glob("ensurepip/_bundled/pip-*.whl"), *python.base_prefix.glob("share/python-wheels/pip-*.whl")]
-    for source, program in (*runners[:2], *((wheel, wheel / "pip") for wheel in wheels), *runners[2:]):
+    its_own = [] if python.image else [*runners[:2], *((wheel, wheel / "pip") for wheel in wheels)]
+    for source, program in (*its_own, *runners[2:]):
         if source.is_file() or program.is_file():
             return source, program
     raise InstallError(f"No pip was found for {python.executable}. Install it, for example: apt install python3-pip")

@@ -16,7 +16,7 @@ from smolforge.environments.cache import key
 from smolforge.environments.documents import Overlay
 from smolforge.environments.installer import Installer, Project, listing, write_files
 from smolforge.environments.python.build import PinsConflictError, Recipe, build
-from smolforge.environments.python.interpreters import Interpreter, Interpreters, bare, read_environment
+from smolforge.environments.python.interpreters import ImageInterpreters, Interpreter, Interpreters, bare, read_environment
 from smolforge.environments.python.link import link_files
 from smolforge.environments.python.manifests import Manifests, Need, read_manifests
 from smolforge.environments.python.settings import pip_registry
@@ -45,7 +45,7 @@ class Python:
     def __init__(self, project: Project, installer: Installer) -> None:
         self._project = project
         self._installer = installer
-        self._interpreters = Interpreters()
+        self._interpreters = ImageInterpreters(installer.survey) if installer.survey else Interpreters()
         self._asked: set[str] = set()  # names given to `add`, which count even if they were declared before
         self._realised: dict[str, tuple[Interpreter, ...]] = {}
         self._editable: dict[Path, bool] = {}
@@ -121,6 +121,8 @@ class Python:
 
     @cached_property
     def _active(self) -> Interpreter | None:
+        if self._installer.survey:
+            return None if self._project.fresh else self._interpreters.on_path()
         prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
         return read_environment(Path(prefix), Path(prefix)) if prefix and not self._project.fresh else None
 
@@ -133,9 +135,8 @@ class Python:
         added += [_PYTEST] if _runs_pytest(stack.check, files) else []
         needs = [*(need for need in manifests.needs if need.use != "other"), *added]
         if under := self._own or self._usable_active(needs):
-            description = (
-                f"the project's {under.prefix.name}" if self._own else f"the active environment ({under.prefix})"
-            )
+            theirs = "the image's Python" if under.image else "the active environment"
+            description = f"the project's {under.prefix.name}" if self._own else f"{theirs} ({under.prefix})"
             # Whether the packages behind an extra are there is for pip to say.
             lacking = [
                 n
@@ -158,9 +159,9 @@ class Python:
 
     def _usable_active(self, needs: Sequence[Need]) -> Interpreter | None:
         active = self._active
-        if not active or active.prefix.resolve() != Path(sys.prefix).resolve():
+        if not active or (not active.image and active.prefix.resolve() != Path(sys.prefix).resolve()):
             return active
-        # It may be active only so that smolforge can be started.
+        # It may be active only so that smolforge can be started, and an image need not be made for this project.
         original = [need for need in needs if need is _PYTEST or str(need.requirement) in (self._before or ())]
         return active if _satisfies(active, original) else None
 
@@ -170,7 +171,8 @@ class Python:
         if not plan.recipe:
             return under
         name = plan.recipe.key(self._registry)
-        if name not in self._realised or not self._realised[name][0].on_host(self._realised[name][0].prefix).exists():
+        front = self._realised[name][0] if name in self._realised else None
+        if not front or (front.listed is None and not front.on_host(front.prefix).exists()):
             try:
                 self._realised[name] = (self._build(plan.recipe), *under)
             except InstallError as error:
@@ -189,7 +191,8 @@ class Python:
         # Mounts are not taken from the folder's pyvenv.cfg, which a package's build could have rewritten.
         sites = tuple(folder.glob("lib/*/site-packages"))
         mounts = (Mount(folder, folder), *recipe.python.mounts)
-        return replace(recipe.python, executable=folder / "bin" / "python", prefix=folder, sites=sites, mounts=mounts)
+        executable = folder / "bin" / "python"
+        return replace(recipe.python, executable=executable, prefix=folder, sites=sites, mounts=mounts, listed=None)
 
     def _stand_in(self, plan: _Plan, error: InstallError) -> Interpreter:
         python = plan.under or self._interpreters.on_path()

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from smolforge.environments.records import InstallError
+from smolforge.environments.records import InstallError, Survey
 from smolforge.environments.registry import read_setting, readable
 from smolforge.seams import Mount
 
@@ -42,6 +42,8 @@ class Interpreter:
     base_prefix: Path
     sites: tuple[Path, ...]
     mounts: tuple[Mount, ...]
+    image: str = ""  # the one that it comes from
+    listed: tuple[str, ...] | None = None  # its metadata folders, if they are in the image and not on the host
 
     def on_host(self, path: Path) -> Path:
         mount = next((mount for mount in self.mounts if path.is_relative_to(mount.target)), None)
@@ -50,10 +52,11 @@ class Interpreter:
     @cached_property
     def installed(self) -> dict[str, Distribution]:
         found: dict[str, Distribution] = {}
-        for site in map(self.on_host, self.sites):
-            for folder in sorted(site.glob("*.*-info")):
-                name, _, rest = folder.stem.partition("-")
-                found.setdefault(canonicalize_name(name), Distribution(rest.partition("-")[0], folder))
+        on_host = (folder for site in map(self.on_host, self.sites) for folder in sorted(site.glob("*.*-info")))
+        for folder in on_host if self.listed is None else map(Path, self.listed):
+            name, _, rest = folder.stem.partition("-")
+            place = folder if self.listed is None else Path(os.devnull)
+            found.setdefault(canonicalize_name(name), Distribution(rest.partition("-")[0], place))
         return found
 
     def applies(self, requirement: Requirement) -> bool:
@@ -75,6 +78,8 @@ class Interpreter:
 
     def links_to(self, root: Path) -> bool:
         """Whether an editable install points into the project."""
+        if self.listed is not None:
+            return False
         # A virtualenv in the project names paths below the root too, so those do not count.
         mention = re.compile(rf"(?!{re.escape(str(self.prefix))}\b){re.escape(str(root))}(?![\w.-])")
         sites = [self.on_host(site) for site in self.sites]
@@ -140,6 +145,27 @@ class Interpreters:
         return self._probed[executable]
 
 
+class ImageInterpreters:
+    """The one interpreter of an image."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def on_path(self) -> Interpreter:
+        found = self._survey
+        places = Path(found.prefix), Path(found.base_prefix), tuple(map(Path, found.sites))
+        return Interpreter(Path(found.python), found.version, *places, (), found.image, found.distributions)
+
+    def choose(self, requires: str, preferred: str) -> Interpreter:
+        found, base = self._survey, Path(self._survey.base_prefix)
+        if not SpecifierSet(requires).contains(found.version):
+            raise InstallError(
+                f"The project needs Python {requires}, and the image has {found.version}. "
+                "Name a fitting one with --image, or change requires-python."
+            )
+        return Interpreter(Path(found.base_python), found.version, base, base, (), (), found.image, ())
+
+
 def _candidates(preferred: str) -> Iterator[str]:
     # A version manager's shim is slow to start, and what it leads to is found below anyway.
     default = shutil.which("python3")
@@ -172,6 +198,8 @@ def _ask(executable: str) -> Interpreter | None:
 
 def bare(interpreter: Interpreter) -> Interpreter:
     """The installation behind an interpreter, without any packages."""
+    if interpreter.image:
+        return replace(interpreter, sites=(), listed=())
     base = interpreter.base_prefix
     named = base / "bin" / f"python{'.'.join(interpreter.version.split('.')[:2])}"
     executable = (named if named.exists() else interpreter.executable).resolve()

@@ -1,0 +1,35 @@
+"""Judging work on an image that the model has added to."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from smolforge.events import CheckRun, Finding, Judgement, Progress
+from smolforge.verifier import Trial, judge
+
+
+def judge_with_layers(trial: Trial, tree: str, baseline: Sequence[CheckRun]) -> Judgement:
+    """A command run as root can replace the test runner in countless ways, so a pass has to hold without it."""
+    layers = trial.workshop.layers
+    if not (layers and layers.steps):
+        return judge(trial, tree, baseline)
+
+    def afresh() -> Judgement:
+        # What a package alone has mended must not count as the work of the change.
+        return judge(trial, tree, trial.check(trial.base) if baseline else ())
+
+    judgement = afresh()
+    if judgement.verdict != "passed" or not layers.unvetted:
+        return judgement
+    trial.emit(Progress("Judging again without the model's set-up commands"))
+    with layers.vetted_only():
+        without = afresh()
+    if without.verdict in ("passed", "suspect"):
+        return without
+    message = (
+        f"Without the set-up commands: {without.reason} "
+        "If you trust them, resume the run with --setup COMMAND for each, exactly as it is listed."
+    )
+    reason = "The checks pass only after set-up commands by the model, which could have changed how tests run."
+    findings = (*judgement.findings, Finding("unvetted_setup", "", None, message, advice=True))
+    return replace(judgement, verdict="unverified", reason=reason, findings=findings)
