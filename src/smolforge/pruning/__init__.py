@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from smolforge import config, runs
-from smolforge.pruning import caches
+from smolforge.pruning import caches, layers
 from smolforge.pruning.folders import Folders
 from smolforge.pruning.records import DAY, IN_USE, Item, Orders
 from smolforge.seams import StoreError
@@ -24,5 +24,6 @@ def prune(days: float, *, unapplied: bool = False, dry_run: bool = False) -> Ite
                 is_busy |= item.reason == IN_USE
                 yield item
         yield from caches.prune(home, runs.all_runs(), orders, is_busy=is_busy)
+        yield from layers.prune(home, runs.all_runs(), orders, is_busy=is_busy)
     except OSError as error:
         raise StoreError(f"Cannot prune {error.filename or home}: {error.strerror}. Check its permissions.") from None

@@ -15,7 +15,7 @@ from smolforge.workspace.folder import delete
 DAY = 86400
 IN_USE, RECENT = "in use", "used recently"
 
-Kind = Literal["run", "leftovers", "scratch", "environment", "outline"]
+Kind = Literal["run", "leftovers", "scratch", "environment", "outline", "layer"]
 
 
 class Item(Record, frozen=True):

@@ -11,6 +11,7 @@ from smolforge.seams import OpenSandbox, SandboxError, UsageError
 # Each module has a BACKEND, and is imported when first needed.
 _MODULES = {
     "bwrap": "bwrap",
+    "container": "container",
     "none": "unconfined",
 }
 _PLANNED = ("landlock", "seatbelt", "container", "e2b", "modal")

@@ -37,7 +37,11 @@ class GuestDiedError(SandboxError):
 class Channel:
     """The guest ends everything when its socket closes, which the kernel sees to however smolforge dies."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], fds: Sequence[int] = ()) -> None:
+    port = 0  # where commands reach what `listen` returns, if that is not itself on their loopback
+
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], fds: Sequence[int] = (), *, replies_on_stdout: bool = False
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         self._inbox = bytearray()
         self._ticket = 0
@@ -47,7 +51,7 @@ class Channel:
             self._process = subprocess.Popen(
                 command,
                 stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
+                stdout=theirs.fileno() if replies_on_stdout else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 cwd="/",
                 env=env,

@@ -56,9 +56,9 @@ class Proxy:
         self._acceptor = threading.Thread(target=self._accept, name="smolforge-proxy", daemon=True)
         self._acceptor.start()
 
-    def variables(self) -> dict[str, str]:
+    def variables(self, port: int = 0) -> dict[str, str]:
         """What points package managers here."""
-        url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        url = f"http://127.0.0.1:{port or self._listener.getsockname()[1]}"
         mirror_on_loopback = any(is_loopback(rule.host) for rule in self._allowed.rules)
         names = {"http_proxy": url, "https_proxy": url}
         names["no_proxy"] = "" if mirror_on_loopback else "localhost,127.0.0.1,::1"
@@ -147,7 +147,8 @@ class Proxy:
                 self._sockets.add(connection)
             try:
                 connection.settimeout(_IDLE_SECONDS)
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if connection.family != socket.AF_UNIX:
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 yield connection
             finally:
                 with self._lock:

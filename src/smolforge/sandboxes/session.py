@@ -61,7 +61,7 @@ class Session:
 
             self._proxy = Proxy(self._channel.listen(), spec.hosts)
             self.cleanup.callback(self._proxy.close)
-            env |= self._proxy.variables()
+            env |= self._proxy.variables(self._channel.port)
         limits = spec.limits
         try:
             (protected,) = self._channel.ask(

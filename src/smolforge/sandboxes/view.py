@@ -71,8 +71,8 @@ def plan(spec: SandboxSpec) -> View:
             target = root / target.relative_to(spec.root)
         elif inside(target, *shown):
             target = real(target)
-        mounts[target] = Layer(mount.mode, str(_source(mount.source, spec.copy)))
-    hidden = _hidden(spec)
+        mounts[target] = Layer(mount.mode, str(mount_source(mount.source, spec.copy)))
+    hidden = hidden_paths(spec)
     shown = {
         path: layer
         for path, layer in shown.items()
@@ -89,7 +89,7 @@ def plan(spec: SandboxSpec) -> View:
     if base is None or layers[base] != Layer("read", str(base)):  # it is hidden, or commands could change it
         layers[_PYTHON_INSIDE] = Layer("read", str(python.parent.parent))
         python = _PYTHON_INSIDE / python.parent.name / python.name
-    _cover(layers, hidden)
+    cover(layers, hidden)
 
     temporary = Path("/var/tmp" if root == Path("/tmp") else "/tmp")
     env = environment.variables(root, HOME, temporary, (*spec.path, *finder.found.path))
@@ -159,7 +159,7 @@ def _masks(shown: Layers, private: list[Path]) -> Layers:
     return masks
 
 
-def _hidden(spec: SandboxSpec) -> list[Path]:
+def hidden_paths(spec: SandboxSpec) -> list[Path]:
     """Where the paths to hide really lie, outermost first."""
     paths = sorted({real(path) for path in spec.hide if os.path.exists(path)})
     for path in paths:
@@ -168,7 +168,7 @@ def _hidden(spec: SandboxSpec) -> list[Path]:
     return paths
 
 
-def _cover(layers: Layers, hidden: list[Path]) -> None:
+def cover(layers: Layers, hidden: list[Path]) -> None:
     """Cover each path wherever a layer shows it, which may be at several places and under other names."""
     showing = [(target, layer) for target, layer in layers.items() if layer.kind in ("read", "write", "scratch")]
     for path in hidden:
@@ -179,7 +179,7 @@ def _cover(layers: Layers, hidden: list[Path]) -> None:
                     layers[place] = Layer("blank" if os.path.isdir(path) else "mask")
 
 
-def _source(source: Path, copy: Path) -> Path:
+def mount_source(source: Path, copy: Path) -> Path:
     actual = real(source)
     if not os.path.exists(actual):
         raise SandboxError(f"{source} should be mounted in the sandbox but does not exist. Restore it and try again.")

@@ -11,6 +11,7 @@ from .signals import signal
 from .watchdog import Watchdog
 
 _CONTROL = 0
+REPLIES = _CONTROL  # a launcher whose input is a pipe names another descriptor
 _TICK = 0.05
 
 
@@ -158,7 +159,7 @@ class Guest:
 def _send(*fields: wire.Field) -> None:
     rest = memoryview(wire.pack(*fields))
     while rest:
-        rest = rest[os.write(_CONTROL, rest) :]
+        rest = rest[os.write(REPLIES, rest) :]
 
 
 def _hand_over_listener() -> None:
