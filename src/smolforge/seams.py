@@ -155,6 +155,7 @@ class SandboxSpec:
     image: str = ""  # from `Images`, for a backend that brings its own toolchains
     # Of an install: names of the only files that smolforge reads from the copy and the write mounts afterwards.
     results: tuple[str, ...] = ()
+    home: Path | None = None  # SMOLFORGE_HOME, if mounts from its cache of environments may be kept in an image
 
 
 @dataclass(frozen=True)

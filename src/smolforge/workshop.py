@@ -10,9 +10,9 @@ import msgspec
 
 from smolforge.environments import Environment, Environments, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
-from smolforge.sandboxes import hiding
+from smolforge.sandboxes import backend_named, hiding
 from smolforge.sandboxes.images import images_for
-from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec
+from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec, UsageError
 from smolforge.workspace import Workspace
 from smolforge.workspace.mounts import portable
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from smolforge.workspace.censor import Censor
 
 _UNHIDDEN = "--read: the copy lacks the hidden files, but a command can read them in the real project"
+_WOULD_LEAVE = (
+    "The checks run on the whole project, so --sandbox {} would have to upload the files that --read hides. "
+    "Use a sandbox on this machine, or add --no-check."
+)
 
 
 class Workshop:
@@ -42,7 +46,10 @@ class Workshop:
         self._emit = emit
         self._can_mount = settings.sandbox != "none"
         self._censors: dict[str, Censor] = {}  # the one for the present base
-        self._stack = stack
+        self._stack, self._home = stack, home
+        self._is_hosted = settings.sandbox != "auto" and backend_named(settings.sandbox).place == "hosted"
+        if self._is_hosted and settings.read and not settings.no_check:
+            raise UsageError(_WOULD_LEAVE.format(settings.sandbox))
         self.layers: Layers | None = None
         if images := images_for(settings, home, emit):
             from smolforge.environments.images import Layers
@@ -75,6 +82,10 @@ class Workshop:
         """The files of a snapshot that the model may see. Whatever goes into a prompt comes from these."""
         return self.workspace.files(self.workspace.seen(tree))
 
+    def sendable(self, tree: str) -> str:
+        """The snapshot as a sandbox or an install may get it. Hidden files never leave this machine."""
+        return self.workspace.seen(tree) if self._is_hosted else tree
+
     def censored(self, text: str) -> str:
         """What a check or an install printed, without the lines of hidden files. They run on the whole project."""
         return censor.text(text) if (censor := self._censor()) else text
@@ -89,7 +100,7 @@ class Workshop:
         if self.layers:
             self.layers.pin(stack)
         try:
-            self.environment = self.environments.prepare(stack, self.workspace.files(tree))
+            self.environment = self.environments.prepare(stack, self.workspace.files(self.sendable(tree)))
         except InstallError as error:  # the model may be here to fix just that
             self._emit(Notice(str(error)))
             if self._image(stack) != self._shell_image:
@@ -107,10 +118,12 @@ class Workshop:
     @contextmanager
     def fresh(self, stack: Stack | None, tree: str, *, dependencies_of: str | None = None) -> Iterator[Sandbox]:
         """A new sandbox on a clean checkout. Raises InstallError."""
-        self.environment = self.environments.prepare(stack, self.workspace.files(dependencies_of or tree))
+        declaring = self.workspace.files(self.sendable(dependencies_of or tree))
+        self.environment = self.environments.prepare(stack, declaring)
+        own = self.workspace.copy_mounts(sealed=False) if self._is_hosted else self.workspace.mounts
         with (
-            self.workspace.checkout(tree) as folder,
-            closing(self._open(folder, self.workspace.mounts, self.environment, self._image(stack))) as sandbox,
+            self.workspace.checkout(self.sendable(tree)) as folder,
+            closing(self._open(folder, own, self.environment, self._image(stack))) as sandbox,
         ):
             self._report = sandbox.report()
             yield sandbox
@@ -153,4 +166,4 @@ class Workshop:
         spec = SandboxSpec(
             folder, self.workspace.root, tuple(mounts.values()), environment.env, environment.path, self._limits
         )
-        return self._open_sandbox(replace(spec, image=image))
+        return self._open_sandbox(replace(spec, image=image, home=self._home))

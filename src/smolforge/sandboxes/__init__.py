@@ -12,6 +12,8 @@ from smolforge.seams import OpenSandbox, SandboxError, UsageError
 _MODULES = {
     "bwrap": "bwrap",
     "container": "container",
+    "e2b": "hosted.e2b",
+    "modal": "hosted.modal",
     "none": "unconfined",
 }
 _PLANNED = ("landlock", "seatbelt", "container", "e2b", "modal")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec.structs import replace
 
@@ -41,8 +41,16 @@ class Setup:
     tasks: int = 0  # the kernel's cap on processes plus threads; 0 for none
 
 
+class Line(Protocol):
+    """A way to the guest. Only a Channel can also carry the proxy."""
+
+    def ask(self, verb: str, *arguments: wire.Field, patience: float = PATIENCE) -> list[bytes]: ...
+
+    def close(self) -> str: ...
+
+
 class Session:
-    def __init__(self, channel: Channel, spec: SandboxSpec, setup: Setup, report: SandboxReport) -> None:
+    def __init__(self, channel: Line, spec: SandboxSpec, setup: Setup, report: SandboxReport) -> None:
         self.cleanup = ExitStack()  # what the backend wants undone once every process has ended
         self._channel = channel
         self._root = setup.root
@@ -56,7 +64,7 @@ class Session:
 
     def _start(self, spec: SandboxSpec, setup: Setup) -> None:
         env = dict(setup.env)
-        if spec.hosts is not None:
+        if spec.hosts is not None and isinstance(self._channel, Channel):
             from smolforge.sandboxes.proxy import Proxy
 
             self._proxy = Proxy(self._channel.listen(), spec.hosts)

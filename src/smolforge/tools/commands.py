@@ -48,7 +48,7 @@ class CommandTools:
     def install(self, packages: list[str], dev: bool = False) -> str:
         """Install packages and add them to the manifest; with `dev`, as needed only by tests."""
         workspace = self.workshop.workspace
-        files = workspace.files(workspace.snapshot())
+        files = workspace.files(self.workshop.sendable(workspace.snapshot()))
         chosen = last(self.log.events, ChecksChosen)
         stack = (chosen.stack if chosen else None) or detect(files)
         try:
