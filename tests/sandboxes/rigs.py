@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pytest
+from engines import use_podman
 
 
 @dataclass(frozen=True)
@@ -17,5 +18,6 @@ class Rig:
 # A function may skip, set variables and use fixtures through `request.getfixturevalue`.
 RIGS: dict[str, Callable[[pytest.FixtureRequest], Rig]] = {
     "bwrap": lambda request: Rig("bwrap"),
+    "container": lambda request: Rig("container", {"image": use_podman(request)}),
     "none": lambda request: Rig("none"),
 }
