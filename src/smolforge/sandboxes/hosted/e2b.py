@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from smolforge.sandboxes.hosted import service
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _OWN = "template:"  # before the name of a template or snapshot in the user's account
 _EVERYWHERE = "0.0.0.0/0"
 _CPUS = 2
-_templates: set[str] = set()  # known to exist
 
 
 class E2B:
@@ -32,37 +31,41 @@ class E2B:
     def rent(self, image: str, memory_mb: int, hosts: Sequence[str]) -> "_Machine":
         import e2b
 
-        network: e2b.SandboxNetworkOpts = {"deny_out": [_EVERYWHERE], "allow_public_traffic": False}
-        if hosts:
-            network["allow_out"] = list(hosts)
         with _explained(f"start a sandbox from {image}"):
-            template = image.removeprefix(_OWN) if image.startswith(_OWN) else _template(image, memory_mb)
-            try:
-                sandbox = e2b.Sandbox.create(
-                    template,
-                    timeout=service.TIME_TO_LIVE,
-                    metadata={"made_by": "smolforge"},
-                    network=network,
-                    lifecycle={"on_timeout": "kill"},
-                    debug=False,  # E2B_DEBUG would run the commands on this machine
-                )
-            except e2b.SandboxException as error:
-                if error.status_code in (403, 404):
-                    _templates.discard(template)
-                    raise NoImageError(f"E2B has no template {template} for this key ({error}). Check --image.") from None
-                raise
-        return _Machine(sandbox)
+            if image.startswith(_OWN):
+                return _Machine(_create(image.removeprefix(_OWN), hosts))
+            # A sandbox's size is its template's.
+            name = f"smolforge-{hashlib.sha256(image.encode()).hexdigest()[:16]}-{memory_mb}-{_owner()}"
+            with suppress(NoImageError):
+                return _Machine(_create(name, hosts))
+            e2b.Template.build(e2b.Template().from_image(image), name, cpu_count=_CPUS, memory_mb=memory_mb)
+            return _Machine(_create(name, hosts))
 
 
-def _template(image: str, memory_mb: int) -> str:
-    """A sandbox's size is its template's."""
+def _owner() -> str:
+    """Part of a name that nobody else can foresee, so that it cannot lead to a stranger's public template."""
+    return hashlib.sha256(b"smolforge " + os.environ["E2B_API_KEY"].encode()).hexdigest()[:12]
+
+
+def _create(template: str, hosts: Sequence[str]) -> "e2b.Sandbox":
     import e2b
 
-    name = f"smolforge-{hashlib.sha256(image.encode()).hexdigest()[:16]}-{memory_mb}"
-    if name not in _templates and not e2b.Template.exists(name):
-        e2b.Template.build(e2b.Template().from_image(image), name, cpu_count=_CPUS, memory_mb=memory_mb)
-    _templates.add(name)
-    return name
+    network: e2b.SandboxNetworkOpts = {"deny_out": [_EVERYWHERE], "allow_public_traffic": False}
+    if hosts:
+        network["allow_out"] = list(hosts)
+    try:
+        return e2b.Sandbox.create(
+            template,
+            timeout=service.TIME_TO_LIVE,
+            metadata={"made_by": "smolforge"},
+            network=network,
+            lifecycle={"on_timeout": "kill"},
+            debug=False,  # E2B_DEBUG would run the commands on this machine
+        )
+    except e2b.SandboxException as error:
+        if error.status_code == 404 or (error.status_code in (400, 403) and "template" in str(error).lower()):
+            raise NoImageError(f"E2B has no template {template} for this key ({error}). Check --image.") from None
+        raise
 
 
 class _Machine:
