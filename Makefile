@@ -4,7 +4,6 @@ BIN := .venv/bin
 .PHONY: setup demo test lint verdicts
 
 setup: .venv/ready
-	@sh scripts/need.sh bwrap bubblewrap
 
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "smolforge needs Python 3.11 or later: make PYTHON=...")'
@@ -17,6 +16,7 @@ demo: setup
 	$(BIN)/smolforge run -C examples/cart "fix the failing test" </dev/null
 
 test: setup
+	@sh scripts/need.sh bwrap bubblewrap
 	$(BIN)/python -m pytest -n auto
 
 lint: .venv/ready

@@ -77,12 +77,12 @@ def _store() -> str:
 
 def _sandbox(settings: Settings) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        spec = SandboxSpec(Path(folder), Path(folder))
+        spec = SandboxSpec(Path(folder), Path(folder), image=settings.image or "")
         with closing(open_backend(settings.sandbox)(spec)) as sandbox:
             tools = [name for name in _TOOLCHAINS if sandbox.run(f"command -v {name}", 10).exit == 0]
             report = sandbox.report()
     lines = [f"{report.backend}, network: {report.network}", f"tools inside: {', '.join(tools) or 'none'}"]
-    return "\n".join([*lines, *(f"not enforced: {gap}" for gap in report.not_enforced)])
+    return "\n".join([*lines, *(f"{label.lower()}: {remark}" for label, remark in report.remarks())])
 
 
 def _model(settings: Settings) -> str:

@@ -44,7 +44,8 @@ class Workshop:
         self._open_sandbox = open_sandbox = hiding(open_sandbox, settings.hide)
         self._limits = Limits(settings.memory_mb, settings.max_processes, settings.disk_mb)
         self._emit = emit
-        self._can_mount = settings.sandbox != "none"
+        # Whatever `auto` picks takes the mounts, and reports those that it cannot make.
+        self._can_mount = settings.sandbox == "auto" or backend_named(settings.sandbox).mounts
         self._censors: dict[str, Censor] = {}  # the one for the present base
         self._stack, self._home = stack, home
         self._is_hosted = settings.sandbox != "auto" and backend_named(settings.sandbox).place == "hosted"
@@ -77,6 +78,11 @@ class Workshop:
     def shell(self) -> Sandbox:
         """The model's sandbox, on the copy. It stays open, so that a server outlives the command that started it."""
         return self._shell
+
+    @property
+    def has_own_ports(self) -> bool:
+        """Whether sandboxes that run side by side keep clear of each other's ports and temporary files."""
+        return backend_named(self._report.backend).own_ports
 
     def visible(self, tree: str) -> Files:
         """The files of a snapshot that the model may see. Whatever goes into a prompt comes from these."""
@@ -134,7 +140,7 @@ class Workshop:
             reached = tuple(sorted({*reached, *self.layers.reached}))
             refused = tuple(sorted({*refused, *self.layers.refused}))
             self._report = msgspec.structs.replace(self._report, image=self.layers.name(self._stack))
-        is_unhidden = self.workspace.scope and self.workspace.scope.read and not self._can_mount
+        is_unhidden = self.workspace.scope and self.workspace.scope.read and "reads" in self._report.lacks
         gaps = (*self._report.not_enforced, _UNHIDDEN) if is_unhidden else self._report.not_enforced
         return msgspec.structs.replace(self._report, hosts_reached=reached, hosts_refused=refused, not_enforced=gaps)
 

@@ -90,9 +90,9 @@ def test_without_a_sandbox_nothing_runs(cart, tmp_path, monkeypatch):
     (tmp_path / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     with ModelServer([]) as server:
-        status, _, err = cli(cart, "run", "fix", *model(server))
+        status, _, err = cli(cart, "run", "fix", "--sandbox", "bwrap", *model(server))
     assert (status, server.requests, "namespace" in err) == (2, [], True)
-    status, out, _ = cli(cart, "doctor")
+    status, out, _ = cli(cart, "doctor", "--sandbox", "bwrap")
     assert (status, "✗ sandbox" in out, "✓ git" in out) == (2, True, True)
 
 

@@ -1,4 +1,4 @@
-"""Fixtures that open real sandboxes, on every backend unless a module overrides `backend`."""
+"""Fixtures that open real sandboxes, on the host's own backends unless a module overrides `backend`."""
 
 import os
 from collections.abc import Iterator
@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from sandboxes.rigs import RIGS
 from sandboxes.support import Open
 
 from smolforge.sandboxes import open_backend
 from smolforge.seams import Sandbox, SandboxSpec
 
 
-@pytest.fixture(params=["bwrap", "none"])
+@pytest.fixture(params=["bwrap", "landlock", "none"])
 def backend(request: pytest.FixtureRequest) -> str:
-    return str(request.param)
+    return RIGS[request.param](request).backend
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -25,6 +26,21 @@ def python(code: str) -> str:
     return f"{shlex.quote(PYTHON)} -c {shlex.quote(code)}"
 
 
+def attempt(sandbox: Sandbox, *statements: str) -> list[str]:
+    """The statements that Python ran inside without an OSError."""
+    code = f"""
+import os, signal, socket
+socket.setdefaulttimeout(3)
+for statement in {statements!r}:
+    try:
+        exec(statement)
+        print(statement)
+    except OSError:
+        pass
+"""
+    return sh(sandbox, f"python3 -c {shlex.quote(code)}").splitlines()
+
+
 def put(path: Path, text: str = "marker", mode: int = 0o644) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -44,6 +60,8 @@ class Sleeper:
         self.command = f"sleep {self._seconds}"
 
     def count(self) -> int:
+        if sys.platform == "darwin":
+            return subprocess.check_output(["ps", "-axo", "args="], text=True).splitlines().count(self.command)
         found = 0
         for file in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):

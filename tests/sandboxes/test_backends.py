@@ -1,7 +1,11 @@
 """Choosing a backend, and what happens when bubblewrap is missing, broken or old."""
 
+import errno
 import os
 import shutil
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,13 +17,7 @@ from smolforge.seams import Mount, SandboxError, SandboxSpec, UsageError
 
 @pytest.fixture
 def backend() -> str:
-    return "auto"
-
-
-@pytest.mark.parametrize("name", ["landlock", "seatbelt", "container", "e2b", "modal"])
-def test_planned_backends_say_so(name: str) -> None:
-    with pytest.raises(SandboxError, match=f"{name} sandbox is not available yet"):
-        open_backend(name)
+    return "bwrap"
 
 
 def test_an_unknown_name_lists_the_choices() -> None:
@@ -83,3 +81,36 @@ def test_none_admits_what_it_leaves_open(copy: Path, project: Path) -> None:
     report = sandbox.report()
     assert (sandbox.root, report.backend, report.network, report.writable) == (copy, "none", "unrestricted", ("/",))
     assert {"reads", "network", "secrets"} <= {gap.partition(":")[0] for gap in report.not_enforced}
+
+
+def test_auto_takes_bwrap_first(copy: Path, project: Path) -> None:
+    with closing(open_backend("auto")(SandboxSpec(copy, project))) as sandbox:
+        assert (sandbox.report().backend, sandbox.report().passed_over) == ("bwrap", ())
+
+
+def test_auto_keeps_to_its_choice(copy: Path, project: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    open_one = open_backend("auto")
+    open_one(SandboxSpec(copy, project)).close()
+    monkeypatch.setenv("PATH", "/nonexistent")
+    with pytest.raises(SandboxError, match="not on PATH"):
+        open_one(SandboxSpec(copy, project))
+
+
+def test_auto_does_not_take_a_faulty_request_elsewhere(copy: Path) -> None:
+    with pytest.raises(SandboxError, match="project's own folder"):
+        open_backend("auto")(SandboxSpec(copy, Path("/usr")))
+
+
+def test_auto_never_goes_unconfined(copy: Path, project: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    def switched_off() -> int:
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setenv("PATH", "/nonexistent")
+    monkeypatch.setattr("smolforge.sandboxes.warden.landlock.version", switched_off)
+    with pytest.raises(SandboxError, match=r"(?s)not on PATH, and .* no Landlock.*5\.13.*--sandbox container"):
+        open_backend("auto")(SandboxSpec(copy, project))
+
+
+def test_the_docs_table_is_current() -> None:
+    script = Path(__file__).parents[2] / "scripts/sandbox_table.py"
+    assert subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True).stderr == ""

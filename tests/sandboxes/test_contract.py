@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 from sandboxes.rigs import RIGS
-from sandboxes.support import Sleeper, eventually, put, sh
+from sandboxes.support import Sleeper, attempt, eventually, put, sh
 
 from smolforge.sandboxes.guarantees import GUARANTEES
 from smolforge.seams import Limits, Mount, SandboxError
@@ -48,19 +48,8 @@ def claiming(rig, open_sandbox):
     return open_one
 
 
-def attempt(sandbox, *statements):
-    """The statements that Python ran inside without an OSError."""
-    code = f"""
-import os, signal, socket
-socket.setdefaulttimeout(3)
-for statement in {statements!r}:
-    try:
-        exec(statement)
-        print(statement)
-    except OSError:
-        pass
-"""
-    return sh(sandbox, f"python3 -c {shlex.quote(code)}").splitlines()
+def remarks_on(sandbox, topic):
+    return any(gap.startswith(f"{topic}:") for gap in sandbox.report().not_enforced)
 
 
 def test_the_report_accounts_for_every_guarantee(claiming, rig):
@@ -93,19 +82,20 @@ def test_commands_and_files(claiming, copy):
 
 def test_what_test_suites_use(claiming, copy):
     code = """
-import asyncio, concurrent.futures, multiprocessing, os, socket, tempfile
+import asyncio, concurrent.futures, multiprocessing, socket, sys, tempfile
 async def echo():
     server = await asyncio.start_server(lambda reader, writer: writer.write(b"hi"), "127.0.0.1", 0)
     reader, writer = await asyncio.open_connection("127.0.0.1", server.sockets[0].getsockname()[1])
     return await reader.read(2)
 if __name__ == "__main__":
-    assert asyncio.run(echo()) == b"hi"
+    assert sys.argv[1:] or asyncio.run(echo()) == b"hi"
     socket.socketpair(), tempfile.TemporaryFile(), multiprocessing.Lock()
     with concurrent.futures.ProcessPoolExecutor(2) as pool:
         print(sum(pool.map(abs, [-1, -2])))
 """
     put(copy / "suite.py", code)
-    assert sh(claiming(), "python3 suite.py") == "3"
+    sandbox = claiming()
+    assert sh(sandbox, "python3 suite.py" + " --no-tcp" * remarks_on(sandbox, "loopback")) == "3"
 
 
 def test_reads(claiming, copy, project, tmp_path):
@@ -163,8 +153,10 @@ def test_what_comes_back_stays_in_the_copy(claiming, copy, tmp_path):
 def test_secrets(claiming, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "marker-key")
     with subprocess.Popen([sys.executable, "-c", "input()", "marker-key"], stdin=subprocess.PIPE) as holder:
-        files = [f"/proc/{pid}/{name}" for pid in (holder.pid, "$PPID") for name in ("environ", "cmdline")]
-        output = claiming("secrets").run(f"env; cat {' '.join(files)} | grep -ao 'marker-ke[y]'", 60).output
+        sandbox = claiming("secrets")
+        names = ["environ"] + ["cmdline"] * (not remarks_on(sandbox, "secrets"))
+        files = [f"/proc/{pid}/{name}" for pid in (holder.pid, "$PPID") for name in names]
+        output = sandbox.run(f"env; cat {' '.join(files)} | grep -ao 'marker-ke[y]'", 60).output
         holder.communicate(b"\n")
     assert "PATH=" in output and "marker-key" not in output
 
@@ -229,7 +221,8 @@ def test_processes(claiming):
 
 def daemon(sleeper):
     """A command that leaves its session and its parent, as a server does."""
-    code = f"import os; os.fork() and os._exit(0); os.setsid(); os.fork() or os.execlp('sleep', *{sleeper.command.split()})"
+    become = f"os.execlp('sleep', *{sleeper.command.split()})"
+    code = f"import os; os.fork() and os._exit(0); os.setsid(); os.fork() or {become}"
     return f"python3 -c {shlex.quote(code)} >/dev/null 2>&1"
 
 

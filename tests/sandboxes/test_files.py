@@ -125,6 +125,31 @@ def test_an_editable_install_imports_the_copy(open_sandbox: Open, copy: Path, pr
     assert sh(sandbox, "python -c 'import a'") == "copy"
 
 
+def test_an_editable_install_by_a_finder_imports_the_copy(open_sandbox: Open, copy: Path, project: Path) -> None:
+    finder = pytest.importorskip("setuptools.command.editable_wheel")._finder_template
+    venv = project / ".venv"
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", venv], check=True)
+    site, paths = next(venv.glob("lib/*/site-packages")), {"a": f"{project}/lib/a", "b": f"{project}/lib/b"}
+    put(site / "__editable___a_finder.py", finder("a", paths, {"space": [f"{project}/spaced"]}))
+    put(site / "__editable__.a.pth", "import __editable___a_finder; __editable___a_finder.install()")
+    for folder, word in ((project, "real"), (copy, "copy")):
+        for name in ("lib/a/__init__.py", "lib/b.py", "spaced/c.py"):
+            put(folder / name, f"print({word!r})")
+    put(copy / "lib/a/new.py", "print('new')")
+    sandbox = open_sandbox(mounts=(Mount(venv, venv, "scratch"),), path=(f"{venv}/bin",))
+    assert sh(sandbox, "python -c 'import a.new, b, space.c'").split() == ["copy", "new", "copy", "copy"]
+
+
+def test_a_node_workspace_links_to_the_copy(open_sandbox: Open, copy: Path, project: Path) -> None:
+    modules = put(project / "node_modules/@own/other/index.js").parents[2]
+    (modules / "a").symlink_to("../packages/a")
+    (modules / "@own/a").symlink_to("../../packages/a")
+    put(project / "packages/a/index.js", "real")
+    put(copy / "packages/a/index.js", "copy")
+    sandbox = open_sandbox(mounts=(Mount(modules, modules, "scratch"),))
+    assert sh(sandbox, "cd node_modules; cat a/index.js @own/a/index.js @own/other/index.js") == "copycopymarker"
+
+
 def test_mounted_git_history_is_readable(open_sandbox: Open, project: Path) -> None:
     git = ["git", "-C", str(project), "-c", "user.name=a", "-c", "user.email=a@b"]
     subprocess.run([*git, "init", "-q"], check=True)

@@ -28,7 +28,7 @@ def smolforge() -> None:
 @smolforge.command()
 @options.project
 @options.model
-@click.option("--sandbox", metavar="auto|bwrap|none", help="The sandbox to try.")
+@click.option("--sandbox", metavar="KIND", help="The sandbox to try.")
 @options.as_json
 def doctor(dir: str | None, as_json: bool, **given: Any) -> int:
     """Check that this machine is ready, and say how to mend it."""

@@ -22,7 +22,7 @@ from smolforge.events import Event, TextStreamed
 @options.model
 @click.option("--strategy", type=click.Choice(["free", "guided"]), help="Default: guided for local models, else free.")
 @click.option("--read", metavar="GLOB", multiple=True, help="The only files that the model can see. Repeatable.")
-@click.option("--sandbox", metavar="auto|bwrap|none", help="Where files are read and searched.")
+@click.option("--sandbox", metavar="KIND", help="Where files are read and searched.")
 @options.budgets
 @options.as_json
 def explain(question: str, dir: str | None, as_json: bool, **given: Any) -> int:

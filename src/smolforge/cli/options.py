@@ -83,7 +83,7 @@ verdict = _group(
     ("--max-mutants", "N", "Deliberate faults to try the tests on."),
 )
 sandbox = _group(
-    ("--sandbox", "auto|bwrap|none", "none runs commands unconfined; auto never picks it."),
+    ("--sandbox", "KIND", "auto (the default), bwrap, landlock, seatbelt, container, e2b, modal, or none: unconfined."),
     ("--image", "NAME", "For a container or hosted sandbox. Default: one for the project's stack."),
     ("--setup", "CMD", "A command to run as root on the image, cached as a layer."),
     ("--allow-host", "HOST", "A further host that installs and the fetch tool may reach."),

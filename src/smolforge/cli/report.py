@@ -186,8 +186,8 @@ def _conditions(review: Review, full: bool) -> Iterator[Line]:
     ):
         if items:
             yield f"  {label}: {', '.join(items) if full else _few(items)}", style
-    for gap in sandbox.not_enforced:
-        yield f"  Not enforced: {gap}", "yellow"
+    for label, remark in sandbox.remarks():
+        yield f"  {label}: {remark}", "dim" if label in ("Holds", "Caveat") else "yellow"
     yield from (("",), (usage_line(review.usage, review.model), "dim"))
 
 

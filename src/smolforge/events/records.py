@@ -79,7 +79,18 @@ class SandboxReport(Record, frozen=True):
     hosts_refused: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()  # guarantees; one that `not_enforced` also names holds with that caveat
     lacks: tuple[str, ...] = ()
+    passed_over: tuple[str, ...] = ()  # the stronger backends that `auto` could not launch, each "name: why"
     image: str = ""  # its name, for a backend that has one
+
+    def remarks(self) -> list[tuple[str, str]]:
+        """The guarantees, caveats and gaps, each with a label."""
+        caveats = [gap for gap in self.not_enforced if gap.partition(":")[0] in self.holds]
+        return [
+            *(("Passed over", other) for other in self.passed_over),
+            *[("Holds", ", ".join(self.holds))] * bool(self.holds),
+            *(("Caveat", caveat) for caveat in caveats),
+            *(("Not enforced", gap) for gap in self.not_enforced if gap not in caveats),
+        ]
 
 
 class Stack(Record, frozen=True):

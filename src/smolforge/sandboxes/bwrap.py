@@ -16,20 +16,19 @@ from smolforge.sandboxes.channel import Channel, GuestDiedError, guest_command
 from smolforge.sandboxes.guarantees import Backend
 from smolforge.sandboxes.mountpoints import arrange
 from smolforge.sandboxes.paths import inside
-from smolforge.sandboxes.session import MB, Session, Setup
+from smolforge.sandboxes.session import MB, THREADS_PER_PROCESS, Session, Setup
 from smolforge.sandboxes.view import GUEST_INSIDE, UID, Layer, View, plan
 from smolforge.seams import SandboxError, SandboxSpec
 
 _OVERLAY, _NO_NESTING, _SIZE = "--tmp-overlay", "--disable-userns", "--size"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_THREADS_PER_PROCESS = 8
 _LARGEST_SCRATCH_FILE = 16 * MB
 
 
 def open_bwrap(spec: SandboxSpec) -> Session:
     program = shutil.which("bwrap")
     if program is None:
-        raise SandboxError(advice.missing())
+        raise advice.missing()
     if not os.path.isdir(spec.copy):
         raise SandboxError(f"The working copy {spec.copy} is gone. Start a new run.")
     view = plan(spec)
@@ -46,7 +45,7 @@ def open_bwrap(spec: SandboxSpec) -> Session:
             else:
                 session.cleanup.push(cleanup.pop_all())
                 return session
-        raise SandboxError(advice.failed(reason))
+        raise advice.failed(reason)
 
 
 BACKEND = Backend(
@@ -59,7 +58,7 @@ def _optional_flags(program: str) -> frozenset[str]:
     try:
         usage = subprocess.run([program, "--help"], capture_output=True, env={}, timeout=30, check=False).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise SandboxError(advice.failed(str(error))) from error
+        raise advice.failed(str(error)) from error
     return frozenset(usage.decode(errors="replace").split()) & {_OVERLAY, _NO_NESTING, _SIZE}
 
 
@@ -79,7 +78,7 @@ class _Launch:
             self._gaps.append("scratch: dependencies are read-only, as bwrap or the kernel offers no overlay for them")
         # Before Linux 5.14 the rlimit counts all of the user's processes, also those outside.
         per_namespace = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
-        self._tasks = spec.limits.processes * _THREADS_PER_PROCESS if per_namespace and not self._as_root else 0
+        self._tasks = spec.limits.processes * THREADS_PER_PROCESS if per_namespace and not self._as_root else 0
 
     def start(self, program: str) -> Session:
         view = self._view

@@ -24,8 +24,13 @@ def interpreter() -> Path:
     return Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))
 
 
-def guest_command(python: Path, guest: Path) -> list[str]:
-    return [str(python), "-I", "-S", "-B", "-X", "utf8", "-c", _BOOT, str(guest.parent)]
+def loader_variables() -> dict[str, str]:
+    """What that Python may need in order to start."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
+def guest_command(python: Path, guest: Path, boot: str = _BOOT) -> list[str]:
+    return [str(python), "-I", "-S", "-B", "-X", "utf8", "-c", boot, str(guest.parent)]
 
 
 class GuestDiedError(SandboxError):

@@ -16,9 +16,12 @@ from smolforge.sandboxes.guest import wire
 from smolforge.seams import Outcome, SandboxSpec
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from smolforge.sandboxes.proxy import Proxy
 
 MB = 1 << 20
+THREADS_PER_PROCESS = 8
 _LIMITS: dict[bytes, Literal["time", "memory", "processes", "disk", "output"]] = {
     b"time": "time",
     b"memory": "memory",
@@ -39,6 +42,7 @@ class Setup:
     in_memory: Sequence[Path] = ()  # temporary file systems
     read_only: Sequence[Path] = ()  # where `write` must refuse although the kernel would not
     tasks: int = 0  # the kernel's cap on processes plus threads; 0 for none
+    listener: "socket | None" = None  # for the proxy, if its port had to be known before the launch
 
 
 class Line(Protocol):
@@ -67,7 +71,7 @@ class Session:
         if spec.hosts is not None and isinstance(self._channel, Channel):
             from smolforge.sandboxes.proxy import Proxy
 
-            self._proxy = Proxy(self._channel.listen(), spec.hosts)
+            self._proxy = Proxy(setup.listener or self._channel.listen(), spec.hosts)
             self.cleanup.callback(self._proxy.close)
             env |= self._proxy.variables(self._channel.port)
         limits = spec.limits
@@ -110,6 +114,9 @@ class Session:
 
     def write(self, path: str, data: bytes) -> None:
         self._on_file("write", path, data)
+
+    def chosen_over(self, others: Sequence[str]) -> None:
+        self._report = replace(self._report, passed_over=tuple(others))
 
     def report(self) -> SandboxReport:
         if self._proxy is None:

@@ -12,6 +12,7 @@ from smolforge.sandboxes.paths import entries, real
 from smolforge.seams import Mount
 
 _IGNORE_ALL = b"# A stand-in for a mount, made by smolforge.\n*\n"
+_NODE_CACHES = (".cache", ".tmp", ".vite", ".vite-temp")  # left out, so that tools can make their own
 _users: Counter[Path] = Counter()  # sandboxes that are open on one copy share its stand-ins
 _lock = Lock()
 
@@ -42,11 +43,23 @@ def _place(mount: Mount, path: Path) -> None:
     # A folder of links can ignore itself, whereas a link to a folder escapes a pattern such as `.venv/`.
     path.mkdir()
     (path / ".gitignore").write_bytes(_IGNORE_ALL)
+    _fill(path, source, is_node=path.name == "node_modules")
+
+
+def _fill(folder: Path, source: Path, *, is_node: bool) -> None:
     for entry in entries(source):
-        if entry.name == "HEAD" and entry.is_file():  # git rejects a repository whose HEAD is such a link
-            shutil.copyfile(entry, path / entry.name)
-        elif entry.name != ".gitignore":
-            (path / entry.name).symlink_to(entry.path)
+        place = folder / entry.name
+        if entry.name == ".gitignore" or (is_node and entry.name in _NODE_CACHES):
+            continue
+        if entry.is_symlink():  # a relative one, as to a workspace's package, must lead into the copy
+            place.symlink_to(os.readlink(entry))
+        elif entry.name == "HEAD" and entry.is_file():  # git rejects a repository whose HEAD is such a link
+            shutil.copyfile(entry, place)
+        elif is_node and entry.name.startswith(("@", ".bin")) and entry.is_dir():
+            place.mkdir()
+            _fill(place, Path(entry.path), is_node=False)
+        else:
+            place.symlink_to(entry.path)
 
 
 def _release(root: Path, relative: Path) -> None:

@@ -38,7 +38,7 @@ MANAGERS = (
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store")
 # Any of these beside a `bin` folder shows that its parent is one installation, to be shown whole.
 _LANDMARKS = ("pyvenv.cfg", "conda-meta", "Cellar", "include/node", "pkg/tool", "lib/rustlib", "lib/modules")
-_VERSION_FILES = (
+VERSION_FILES = (
     ".python-version",
     ".node-version",
     ".nvmrc",
@@ -160,7 +160,7 @@ class Finder:
 
     def _add_version_choices(self) -> None:
         for folder in self._project.parents:
-            for name in _VERSION_FILES:
+            for name in VERSION_FILES:
                 if os.path.isfile(folder / name):
                     self._show(folder / name)
         if "ASDF_DATA_DIR" in self.found.env or "MISE_DATA_DIR" in self.found.env:

@@ -9,7 +9,7 @@ from typing import Literal
 from smolforge.sandboxes import environment
 from smolforge.sandboxes.channel import GUEST, interpreter
 from smolforge.sandboxes.paths import entries, inside, real, trail
-from smolforge.sandboxes.toolchains import SYSTEM, Finder, virtualenvs
+from smolforge.sandboxes.toolchains import SYSTEM, Finder, Toolchains, virtualenvs
 from smolforge.seams import SandboxError, SandboxSpec
 
 UID = 1000
@@ -94,6 +94,14 @@ def plan(spec: SandboxSpec) -> View:
     temporary = Path("/var/tmp" if root == Path("/tmp") else "/tmp")
     env = environment.variables(root, HOME, temporary, (*spec.path, *finder.found.path))
     return View(root, python, layers, env | finder.found.env | certificates | dict(spec.env))
+
+
+def exposure(spec: SandboxSpec) -> tuple[Toolchains, list[Path], list[Path]]:
+    """For backends that cannot mount: the toolchains, the real paths to show, and the private ones within those."""
+    finder = _find_toolchains(spec)
+    certificates = environment.certificates(os.environ) if spec.hosts is not None else {}
+    shown, masks = _from_host(spec, finder, _certificate_files(certificates))
+    return finder.found, [path for path, layer in shown.items() if layer.kind == "read"], list(masks)
 
 
 def _from_host(spec: SandboxSpec, finder: Finder, extra: list[Path]) -> tuple[Layers, Layers]:

@@ -45,8 +45,7 @@ def screen(
         return found
 
     trial.emit(Progress(f"Trying {len(versions)} versions"))
-    # Unconfined tests would meet each other's ports and files.
-    lanes = 1 if is_slow or trial.settings.sandbox == "none" else min(LANES, len(versions))
+    lanes = 1 if is_slow or not trial.workshop.has_own_ports else min(LANES, len(versions))
     try:
         with ThreadPoolExecutor(lanes) as pool, ExitStack() as stack:  # on Ctrl-C, closing a sandbox ends its lane
             sandboxes = [stack.enter_context(trial.workshop.fresh(trial.stack, tree)) for _ in range(lanes)]

@@ -38,6 +38,10 @@ def verdict(review: Review, diff: str) -> Iterator[Line]:
         yield f"  {tally(review.attempts)}", "dim"
     if review.sandbox.backend == "none":
         yield "  Commands ran with no sandbox.", "yellow"
+    elif review.sandbox.lacks:
+        yield f"  Sandbox: {review.sandbox.backend}, not enforcing {', '.join(review.sandbox.lacks)}", "yellow"
+    elif review.sandbox.passed_over:
+        yield f"  Sandbox: {review.sandbox.backend} ({review.sandbox.passed_over[0].partition(': ')[2]})", "dim"
     for assumption in review.assumptions:
         yield f"  Assumed: {assumption}", "yellow"
 

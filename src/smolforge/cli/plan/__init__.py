@@ -94,7 +94,7 @@ def add(name: str, title: str, dir: str | None, as_json: bool, **given: Any) -> 
 @_after
 @click.option("--status", type=click.Choice(["todo", "doing", "done"]), help="done first runs the step's check.")
 @_goal
-@click.option("--sandbox", metavar="auto|bwrap|none", help="Where the check runs.")
+@click.option("--sandbox", metavar="KIND", help="Where the check runs.")
 def set_step(
     name: str, id: str | None, goal: str | None, sandbox: str | None, dir: str | None, as_json: bool, **given: Any
 ) -> None:

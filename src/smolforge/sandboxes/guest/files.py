@@ -35,10 +35,8 @@ def write(path: str, data: bytes, read_only: list[str]) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = os.path.join(os.path.dirname(path), f".smolforge-{os.urandom(6).hex()}")
     try:
-        with open(draft, "xb") as file:
+        with open(_create(draft, old), "wb") as file:
             file.write(data)
-        if old:
-            os.chmod(draft, stat.S_IMODE(old.st_mode))
         os.replace(draft, path)
     except OSError as error:
         if os.path.lexists(draft):
@@ -48,6 +46,33 @@ def write(path: str, data: bytes, read_only: list[str]) -> None:
             raise
         with open(os.open(path, os.O_WRONLY | os.O_TRUNC | _CAREFULLY), "wb") as file:
             file.write(data)
+
+
+def remove_tree(top: str) -> None:
+    """As much as can be removed, of a folder in which no process works any more. No link is followed."""
+    folders = [top]
+    for folder in folders:
+        try:
+            os.chmod(folder, 0o700)
+            for entry in list(os.scandir(folder)):
+                (folders.append if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        except OSError:
+            continue
+    for folder in reversed(folders):
+        try:
+            os.rmdir(folder)
+        except OSError:
+            continue
+
+
+def _create(path: str, like: os.stat_result | None) -> int:
+    """With its final mode, since under Landlock the guest cannot change one."""
+    mask = os.umask(0)
+    try:
+        mode = stat.S_IMODE(like.st_mode) if like else 0o666 & ~mask
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    finally:
+        os.umask(mask)
 
 
 def _real(path: str) -> str:

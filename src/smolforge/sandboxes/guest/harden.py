@@ -15,7 +15,6 @@ def protect() -> bool:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 gets only the signals that it has a handler for
     if sys.platform != "linux":
         return False
-    _volunteer_for_oom_kill()
     try:
         from ctypes import CDLL, c_ulong
     except ImportError:
@@ -27,13 +26,13 @@ def protect() -> bool:
 
 def set_limits(file_size: int, tasks: int) -> None:
     """Memory has no rlimit: those count reserved address space, which V8, Go, the JVM and sanitizers take freely."""
-    _lower(resource.RLIMIT_CORE, 0)
-    _lower(resource.RLIMIT_FSIZE, file_size)
+    lower(resource.RLIMIT_CORE, 0)
+    lower(resource.RLIMIT_FSIZE, file_size)
     if tasks and os.getpid() == 1:
-        _lower(resource.RLIMIT_NPROC, tasks)
+        lower(resource.RLIMIT_NPROC, tasks)
 
 
-def _volunteer_for_oom_kill() -> None:
+def volunteer_for_oom_kill() -> None:
     """Should memory run out between two samples, the kernel then looks at the commands first."""
     try:
         with open("/proc/self/oom_score_adj", "wb") as file:
@@ -42,7 +41,7 @@ def _volunteer_for_oom_kill() -> None:
         return
 
 
-def _lower(which: int, value: int) -> None:
+def lower(which: int, value: int) -> None:
     hard = resource.getrlimit(which)[1]
     value = value if hard == resource.RLIM_INFINITY else min(value, hard)
     resource.setrlimit(which, (value, value))

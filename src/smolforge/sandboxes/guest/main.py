@@ -19,7 +19,8 @@ class Guest:
     """A request is a ticket, a verb and arguments. Its answer is the ticket, an errno or 0, and results."""
 
     def __init__(self) -> None:
-        self._protected = harden.protect()
+        harden.volunteer_for_oom_kill()
+        self._also_on_disk: list[str] = []
         self._inbox = bytearray()
         self._command: Command | None = None
         self._sessions: set[int] = set()  # of earlier commands that left processes running
@@ -87,7 +88,7 @@ class Guest:
                 return []
             case "start", _:
                 self._start(*arguments)
-                return [int(self._protected)]
+                return [int(harden.protect())]
             case "resolve", [path]:
                 return [os.path.realpath(os.fsdecode(path))]
             case "read", [path, limit]:
@@ -103,7 +104,8 @@ class Guest:
         self._read_only = wire.unpack(locked)
         memory, count, disk, tasks = map(int, wire.unpack(limits))
         harden.set_limits(disk, tasks)
-        self._watchdog = Watchdog(memory, count, disk, wire.unpack(on_disk), wire.unpack(in_memory))
+        folders = wire.unpack(on_disk) + self._also_on_disk
+        self._watchdog = Watchdog(memory, count, disk, folders, wire.unpack(in_memory))
 
     def _run(self, ticket: bytes, text: bytes, timeout: bytes, keep: bytes) -> None:
         self._command = Command(ticket, self._env["SHELL"], os.fsdecode(text), self._env, float(timeout), int(keep))
@@ -164,7 +166,13 @@ def _send(*fields: wire.Field) -> None:
 
 def _hand_over_listener() -> None:
     """A socket stays in the network namespace that made it, so smolforge can serve this port from outside."""
-    import socket
+    import _socket
 
-    with socket.create_server(("127.0.0.1", 0), backlog=512) as listener, socket.socket(fileno=os.dup(0)) as control:
-        socket.send_fds(control, [b"\0"], [listener.fileno()])
+    listener, control = _socket.socket(), _socket.socket(fileno=os.dup(_CONTROL))
+    try:
+        listener.bind(("127.0.0.1", 0))
+        listener.listen(512)
+        wire.attach(control, listener.fileno())
+    finally:
+        listener.close()
+        control.close()

@@ -14,6 +14,7 @@ class Process:
         self.pid = pid
         self.alive = fields[0] != b"Z" or int(fields[17]) > 1  # a leader that has exited may leave threads
         self.parent = int(fields[1])
+        self.group = int(fields[2])
         self.session = int(fields[3])
         self.birth = (int(fields[19]), pid)  # clock ticks are coarse, so the pid breaks ties
         self.resident = int(fields[21]) * _PAGE
@@ -31,15 +32,18 @@ class Process:
         return (sizes.get(b"Pss:", 0) - sizes.get(b"Pss_File:", 0)) * 1024 if sizes else self.resident
 
 
+def look_up(pid: int) -> Process | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return Process(pid, file.read(1024))
+    except (OSError, IndexError):
+        return None
+
+
 def descendants() -> list[Process]:
     """Orphans are adopted by the guest, so none is missed. Empty on a system without /proc."""
     children: dict[int, list[Process]] = {}
-    for pid in _pids():
-        try:
-            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                process = Process(pid, file.read(1024))
-        except (OSError, IndexError):
-            continue
+    for process in filter(None, map(look_up, _pids())):
         children.setdefault(process.parent, []).append(process)
     found = children.pop(os.getpid(), [])
     for process in found:

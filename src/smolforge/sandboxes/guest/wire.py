@@ -1,6 +1,11 @@
 """Messages between smolforge and the guest: lists of byte strings, each preceded by its length."""
 
 import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import _socket
 
 Field = bytes | str | int | float
 
@@ -29,6 +34,13 @@ def take(buffer: bytearray) -> list[bytes] | None:
 def unpack(message: bytes) -> list[str]:
     """A list of names that was packed to travel as one field."""
     return [os.fsdecode(field) for field in take(bytearray(message)) or ()]
+
+
+def attach(link: "_socket.socket", fd: int) -> None:
+    """Send one byte with a descriptor."""
+    from _socket import SCM_RIGHTS, SOL_SOCKET
+
+    link.sendmsg([b"\0"], [(SOL_SOCKET, SCM_RIGHTS, fd.to_bytes(4, sys.byteorder))])
 
 
 def _sized(data: bytes) -> bytes:

@@ -1,0 +1,53 @@
+"""Where commands may write, and so where the warden will act for them."""
+
+import errno
+import os
+
+from .calls import Call
+from .kernel import error
+from .shared import Shared, identity
+
+
+class Places:
+    def __init__(self, writable: list[str], shared: list[Shared]) -> None:
+        self.shared = shared
+        self._writable = [*writable, *(each.store for each in shared)]
+        self._by_identity = {each.identity: each for each in shared}
+        self._touched: list[tuple[Shared, str]] = []
+
+    def pin(self, call: Call, path: str, *, follow: bool = True) -> str:
+        """A path to the same file that no command can redirect. Raises OSError unless that file is theirs."""
+        fd = call.open(path, os.O_PATH | os.O_NOFOLLOW * (not follow))
+        actual = os.readlink(pinned := f"/proc/self/fd/{fd}")
+        folders = (*self._writable, *(folder for each in self.shared for folder in each.folders()))
+        is_nameless = actual.startswith(("pipe:", "socket:")) or (actual.startswith("/memfd:") and not os.fstat(fd)[3])
+        if not is_nameless and not f"{actual}/".startswith(tuple(f"{folder}/" for folder in folders)):
+            raise error(errno.EACCES)
+        return pinned
+
+    def sharing(self, path: str) -> Shared | None:
+        """The shared folder that the path lies directly in, if commands may use that name."""
+        folder, name = _split(path)
+        shared = self._by_identity.get(identity(folder, follow=True))
+        return shared if shared and shared.may_use(name) else None
+
+    def entry(self, call: Call, path: str) -> str:
+        """Like `pin`, for a name that is to be made, moved or removed. Its last part must not be followed."""
+        folder, name = _split(path)
+        if shared := self.sharing(path):
+            self._touched.append((shared, name))
+            return shared.fetch(name)
+        if name in ("", ".", ".."):
+            raise error(errno.EBUSY)
+        return f"{self.pin(call, folder)}/{name}"
+
+    def settle(self) -> None:
+        """Show what became of the shared names that `entry` gave out."""
+        while self._touched:
+            shared, name = self._touched.pop()
+            shared.show(name)
+
+
+def _split(path: str) -> tuple[str, str]:
+    folder, _, name = path.rstrip("/").rpartition("/")
+    return folder or "/", name
