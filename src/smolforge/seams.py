@@ -173,6 +173,10 @@ class Sandbox(Protocol):
     def root(self) -> Path:
         """Where commands really see the copy."""
 
+    @property
+    def temporary(self) -> Path:
+        """Its own folder for temporary files. The path needs no quoting."""
+
     def run(self, command: str, timeout: float, *, keep: int = 16_000) -> Outcome:
         """Run a shell command from the root with no input, keeping at most `keep` bytes of its output."""
 

@@ -21,7 +21,8 @@ def available(request):
 @pytest.mark.parametrize("reason", ["is not on PATH", "uid map: Permission denied"])
 def test_the_main_job_runs_on_landlock_and_says_so(cart, tmp_path, monkeypatch, reason):
     (programs := tmp_path / "programs").mkdir()
-    (programs / "git").symlink_to(shutil.which("git"))
+    for name in ("git", "rm", "chmod"):
+        (programs / name).symlink_to(shutil.which(name))
     if "denied" in reason:
         script(programs / "bwrap", f"echo 'bwrap: setting up {reason}' >&2; exit 1")
     monkeypatch.setenv("PATH", str(programs))

@@ -130,7 +130,7 @@ import multiprocessing
 from multiprocessing.shared_memory import SharedMemory
 def fill(name, lock):
     with lock:
-        SharedMemory(name).buf[0] = 7
+        memory = SharedMemory(name); memory.buf[0] = 7
 if __name__ == "__main__":
     context, memory = multiprocessing.get_context("spawn"), SharedMemory(create=True, size=1)
     lock = context.Lock()

@@ -45,7 +45,12 @@ class Channel:
     port = 0  # where commands reach what `listen` returns, if that is not itself on their loopback
 
     def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], fds: Sequence[int] = (), *, replies_on_stdout: bool = False
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        fds: Sequence[int] = (),
+        *,
+        replies_on_stdout: bool = False,
     ) -> None:
         self._socket, theirs = socket.socketpair()
         self._inbox = bytearray()

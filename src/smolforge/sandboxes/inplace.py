@@ -60,7 +60,8 @@ def place(spec: SandboxSpec, tools: Toolchains, cleanup: ExitStack) -> Placement
     root = real(spec.copy)
     if not os.path.isdir(root):
         raise SandboxError(f"The working copy {spec.copy} is gone. Start a new run.")
-    private = private_folder(None, cleanup)
+    usual = os.path.realpath(tempfile.gettempdir())
+    private = private_folder(usual if re.fullmatch(r"[\w./-]+", usual) else "/tmp", cleanup)
     gaps, moves, read_only, writable = [], {str(spec.root): str(root)}, [], [root, private]
     for mount in sorted(spec.mounts, key=lambda mount: mount.target.parts):
         target, source = Path(os.path.normpath(spec.root / mount.target)), mount_source(mount.source, spec.copy)
@@ -74,11 +75,14 @@ def place(spec: SandboxSpec, tools: Toolchains, cleanup: ExitStack) -> Placement
         elif mount.mode == "read":
             read_only.append(root / relative)
     _redirect_borrowed_history(root, moves)
-    setup = Setup(root, _variables(spec, tools, root, private, moves), on_disk=writable, read_only=read_only)
+    caches = (Path(value) for value in spec.env.values() if os.path.dirname(value) == "/tmp")  # as Go's and Cargo's
+    moves = {str(cache): str(private / "tmp" / cache.name) for cache in caches} | moves
+    env = _variables(spec, tools, root, private, moves)
+    setup = Setup(root, env, on_disk=writable, read_only=read_only, temporary=private / "tmp")
     return Placement(setup, private, tuple(dict.fromkeys(gaps)))
 
 
-def private_folder(within: str | None, cleanup: ExitStack) -> Path:
+def private_folder(within: str, cleanup: ExitStack) -> Path:
     folder = os.path.realpath(tempfile.mkdtemp(prefix="smolforge-", dir=within))
     cleanup.callback(remove_tree, folder)
     return Path(folder)

@@ -42,6 +42,7 @@ class Setup:
     in_memory: Sequence[Path] = ()  # temporary file systems
     read_only: Sequence[Path] = ()  # where `write` must refuse although the kernel would not
     tasks: int = 0  # the kernel's cap on processes plus threads; 0 for none
+    temporary: Path = Path("/tmp")
     listener: "socket | None" = None  # for the proxy, if its port had to be known before the launch
 
 
@@ -58,6 +59,7 @@ class Session:
         self.cleanup = ExitStack()  # what the backend wants undone once every process has ended
         self._channel = channel
         self._root = setup.root
+        self._temporary = setup.temporary
         self._report = report
         self._proxy: Proxy | None = None
         try:
@@ -92,6 +94,10 @@ class Session:
     @property
     def root(self) -> Path:
         return self._root
+
+    @property
+    def temporary(self) -> Path:
+        return self._temporary
 
     def run(self, command: str, timeout: float, *, keep: int = 16_000) -> Outcome:
         began = time.monotonic()

@@ -46,7 +46,7 @@ def run_check(
 ) -> CheckRun:
     """Run the command and read its per-test results. `only` and `fail_fast` save time where the runner allows."""
     root = Root(str(sandbox.root))
-    folder = f"/tmp/smolforge-{os.urandom(8).hex()}"
+    folder = f"{sandbox.temporary}/smolforge-{os.urandom(8).hex()}"
     _place_probes(sandbox, folder, only, fail_fast)
     declared = DeclaredReports(sandbox, stack.report, folder) if stack and stack.report else None
     start = f"export SMOLFORGE_PROBE={folder}; . {folder}/start.sh; "

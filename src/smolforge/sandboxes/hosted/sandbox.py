@@ -31,6 +31,10 @@ class HostedSandbox:
         self._news = ""  # for the next command's output
 
     @property
+    def temporary(self) -> Path:
+        return Path("/tmp")
+
+    @property
     def root(self) -> Path:
         return self._visit.session.root
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
+_NO_REPLACE = 1
 
 
 class Metadata:
@@ -126,7 +127,32 @@ class Names:
             source = places.pin(call, old) if how == "linkat" and flags & _FOLLOW else places.entry(call, old)
         except PermissionError:  # as Landlock says, so that programs copy the file instead
             raise error(errno.EXDEV) from None
-        return syscall(how, 0, os.fsencode(source), 0, os.fsencode(places.entry(call, new)), flags)
+        target = places.entry(call, new)
+        try:
+            return syscall(how, 0, os.fsencode(source), 0, os.fsencode(target), flags)
+        except OSError as failure:
+            is_link = failure.errno == errno.EXDEV and how != "linkat" and places.sharing(old)
+            if not is_link or flags & ~_NO_REPLACE or not stat.S_ISREG(os.lstat(source).st_mode):
+                raise
+        return _carry(call, source, target, flags)
+
+
+def _carry(call: Call, source: str, target: str, flags: int) -> int:
+    """Move a shared file to another file system. The command's own way of doing so would copy the link to it."""
+    status = os.fstat(reader := call.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
+    draft = f"{os.path.dirname(target)}/.smolforge-{os.urandom(6).hex()}"
+    writer = call.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o777)
+    try:
+        left = status.st_size
+        while left and (sent := os.sendfile(writer, reader, None, left)):
+            left -= sent
+        os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
+        syscall("renameat2", 0, os.fsencode(draft), 0, os.fsencode(target), flags)
+    except OSError:
+        os.unlink(draft)
+        raise
+    os.unlink(source)
+    return 0
 
 
 def open_terminal(call: Call) -> int:

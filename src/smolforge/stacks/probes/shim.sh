@@ -9,7 +9,7 @@ outside=${outside%:}
 case ":$PATH:" in *":$probe/bin:"*) ;; *) outside=$PATH ;; esac
 real=$(PATH=$outside command -v "$tool") || { echo "sh: $tool: command not found" >&2; exit 127; }
 # A version manager's own shim may search PATH again, and must not come back here.
-case $real in */shims/* | /tmp/smolforge-*) PATH=$outside ;; esac
+case $real in */shims/* | */tmp/smolforge-*) PATH=$outside ;; esac
 
 # The tests must see the environment that they would see without smolforge.
 hide_probes() {
