@@ -67,7 +67,9 @@ class _Handler(BaseHTTPRequestHandler):
             status = {"status": "ready"}
             if not templates[found[1]]["ready"]:
                 status = {"status": "error", "reason": {"message": "image not found"}}
-            return self._reply(200, {"templateID": found[1], "buildID": "build", "logs": [], "logEntries": [], **status})
+            return self._reply(
+                200, {"templateID": found[1], "buildID": "build", "logs": [], "logEntries": [], **status}
+            )
         verb, name, action = re.fullmatch(r"(\w+) /sandboxes/(\w+)/?(\w*)", route).groups()
         machine = self.server.sandboxes.get(name)
         if not (machine and machine.is_running):

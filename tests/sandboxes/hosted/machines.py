@@ -124,7 +124,7 @@ class Machine:
             self._ended.set()
 
     def _boot(self, control):
-        options = ["--unshare-all", "--unshare-user", "--new-session", "--bind", str(self.root), "/"]
+        options = ["--unshare-all", "--unshare-user", "--new-session", "--as-pid-1", "--bind", str(self.root), "/"]
         options += ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm", "--chdir", "/"]
         for path in dict.fromkeys((*_SYSTEM, sys.prefix, sys.base_prefix, str(_NODE.parent))):
             if os.path.exists(path) and not path.startswith("/usr/"):

@@ -19,7 +19,8 @@ def like(owner, name=None):
 
     def decorate(fake):
         signature = inspect.signature(getattr(owner, name or fake.__name__))
-        signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
+        own = [parameter for parameter in signature.parameters.values() if parameter.name not in ("self", "cls")]
+        signature = signature.replace(parameters=own)
 
         @wraps(fake)
         def checked(self, *args, **kwargs):

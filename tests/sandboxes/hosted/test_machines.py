@@ -57,7 +57,9 @@ def test_history_and_hidden_paths_stay_here(open_sandbox, service, copy, project
     put(project / "data/shown", "public-data")
     hidden = put(project / "data/answers", "private-answer")
     mounts = (Mount(objects, Path("/run/smolforge/objects")), Mount(project / "data", project / "data", "scratch"))
-    sandbox = open_sandbox(mounts=mounts, hide=(hidden,))
+    downloads = put(tmp_path / "go/download/a.zip", "private-module").parent
+    env = {"SMOLFORGE_DOWNLOADS": f"{downloads.as_uri()},"}
+    sandbox = open_sandbox(mounts=(*mounts, Mount(downloads, downloads)), env=env, hide=(hidden,))
     assert sh(sandbox, "echo two > code; echo new > data/shown; git status --short; git rev-list --count HEAD") == (
         "M code\n1"
     )
@@ -93,7 +95,9 @@ def test_commands_cannot_change_the_machine_or_end_the_supervisor(open_sandbox, 
 
 
 @both
-@pytest.mark.parametrize("hosts", [None, ("example.org",), ("*.example.org", "127.0.0.1:8")], ids=["no", "other", "its"])
+@pytest.mark.parametrize(
+    "hosts", [None, ("example.org",), ("*.example.org", "127.0.0.1:8")], ids=["no", "other", "its"]
+)
 def test_the_service_is_told_whom_to_let_it_reach(open_sandbox, service, hosts):
     with socket.create_server(("127.0.0.1", 0)) as server:
         service.fleet.internet.append(port := server.getsockname()[1])
@@ -251,6 +255,11 @@ def test_a_missing_or_bad_token_is_named(open_sandbox, service, monkeypatch):
 def test_a_missing_image_is_named(open_sandbox):
     with pytest.raises(SandboxError, match=r"no-such:1.*image not found"):
         open_sandbox(image="no-such:1")
+
+
+def test_a_service_that_sees_this_machines_files_is_refused(open_sandbox):
+    with pytest.raises(SandboxError, match="sees this machine's files"):
+        open_sandbox(root=Path("/usr/share"))  # which the stand-in shows, read-only
 
 
 def test_an_image_without_python_is_named(open_sandbox, service):

@@ -118,7 +118,10 @@ def test_nothing_that_is_sent_leaves_the_copy_or_passes_the_limit(tmp_path, seed
         assert not any(status.st_mode & (stat.S_ISUID | stat.S_ISGID) for status in found)
     after = {path: what for path, what in state(tmp_path / "box", times=True).items() if not path.startswith("copy")}
     assert after == before and taken > 5
-    assert [(os.listdir(file.parent), file.read_text()) for file in spared] == [(["config"], "marker"), (["a"], "marker")]
+    assert [(os.listdir(file.parent), file.read_text()) for file in spared] == [
+        (["config"], "marker"),
+        (["a"], "marker"),
+    ]
 
 
 def test_changes_without_end_are_refused(ends):

@@ -51,10 +51,11 @@ class Cargo:
         return replace(mount, source=real(mount.source), target=Path(os.path.normpath(self._spec.root / mount.target)))
 
     def _may_leave(self, mount: Mount) -> bool:
-        """Git's objects hold whatever was once committed or stashed."""
+        """Git's objects hold whatever was once committed or stashed, and Go's downloads other projects' modules."""
         source = mount.source
         is_history = inside(mount.target, _HISTORY) or (source.name == "objects" and (source / "pack").is_dir())
-        return self.is_built(mount) or not (is_history or inside(source, *self.hidden))
+        is_downloads = f"{mount.target.as_uri()}," == self._spec.env.get("SMOLFORGE_DOWNLOADS")
+        return self.is_built(mount) or not (is_history or is_downloads or inside(source, *self.hidden))
 
 
 def below(paths: Iterable[Path], folder: Path) -> list[str]:

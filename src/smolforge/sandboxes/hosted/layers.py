@@ -49,12 +49,16 @@ class Layers:
 
     def holding(self, spec: SandboxSpec, mounts: Sequence[Mount], *, anew: bool = False) -> str:
         """The spec's image with these mounts in place. They come from the cache, where nothing changes once built."""
-        versions = [(str(mount.target), mount.mode, str(mount.source), mount.source.stat().st_mtime_ns) for mount in mounts]
+        versions = [
+            (str(mount.target), mount.mode, str(mount.source), mount.source.stat().st_mtime_ns) for mount in mounts
+        ]
         inputs = (spec.image, machine_memory(spec.limits), versions)
         with self._record(*inputs) as (name, record), tempfile.TemporaryDirectory() as empty:
             if not anew and (image := record.read()):
                 return image
-            bare = SandboxSpec(Path(empty), spec.root, tuple(mounts), limits=spec.limits, image=spec.image, home=spec.home)
+            bare = SandboxSpec(
+                Path(empty), spec.root, tuple(mounts), limits=spec.limits, image=spec.image, home=spec.home
+            )
             with closing(Visit(self._service, self._backend, bare, mounts)) as visit:
                 if gaps := [gap for gap in visit.session.report().not_enforced if gap.startswith("mount:")]:
                     raise SandboxError(f"Cannot put the dependencies in the image ({gaps[0]}). Check its free space.")

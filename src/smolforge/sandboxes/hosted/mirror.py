@@ -23,9 +23,7 @@ class Mirror:
         self._link, self._cargo = link, cargo
         self._limit = spec.limits.disk_mb * MB
         self._whole = spec.hosts is not None  # an install's result is made of what is otherwise left there
-        self._trees = [
-            Tree(Folder(str(mount.source)), cargo.apart(mount), whole=self._whole) for mount in cargo.shared
-        ]
+        self._trees = [Tree(Folder(str(mount.source)), cargo.apart(mount), whole=self._whole) for mount in cargo.shared]
         self._ceiling = 0
         self._told: list[str] = []
 
@@ -86,11 +84,17 @@ class Mirror:
         return sum(cost(entry) for tree in self._trees for entry in tree.known.values())
 
     def _put(self, name: str, changes: Iterable[Change]) -> list[tuple[str, str]]:
-        pending, failures = (change for change in changes if change.kind != LEFT), []
+        pending = map(self._sendable, changes)
+        failures: list[tuple[str, str]] = []
         while len(batch := take_batch(pending)) > 1:
             texts = [os.fsdecode(text) for text in self._link.ask("put", name, *batch, patience=_PATIENCE)]
             failures += zip(texts[::2], texts[1::2], strict=False)
         return failures
+
+    def _sendable(self, change: Change) -> Change:
+        if change.kind == LEFT:
+            raise self._link.fail(SandboxError(f"{change.path[:200]}… lies too deep to send. Move it, or ignore it."))
+        return change
 
     def _contents(self, mount: Mount) -> Iterator[Change]:
         name = mount.source.name

@@ -15,13 +15,12 @@ from smolforge.sandboxes.hosted.lease import Lease
 from smolforge.sandboxes.hosted.link import Link
 from smolforge.sandboxes.hosted.mirror import Mirror
 from smolforge.sandboxes.hosted.remote.folder import Folder
-from smolforge.sandboxes.hosted.remote.launch import HOME
+from smolforge.sandboxes.hosted.remote.launch import HOME, identity
 from smolforge.sandboxes.hosted.service import Service, host_names, machine_memory
-from smolforge.sandboxes.session import Session, Setup
+from smolforge.sandboxes.session import THREADS_PER_PROCESS, Session, Setup
 from smolforge.seams import Mount, SandboxError, SandboxSpec
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", HOME)
-_THREADS_PER_PROCESS = 8
 _CHORE_SECONDS = 300
 
 
@@ -36,6 +35,7 @@ class Visit:
         try:
             with self.lease.in_use():
                 self.link = Link(self.machine, service.title)
+                _refuse_this_machine(self.link, service, spec)
                 self.mirror = Mirror(self.link, spec, cargo)
                 self.session = self._furnish(backend, spec, cargo, mounts, as_root)
         except BaseException:
@@ -59,7 +59,9 @@ class Visit:
                 "prepare", int(as_root), environment.GITCONFIG, *self.mirror.describe()
             )
         except OSError as error:
-            raise SandboxError(f"Cannot make {spec.root} in the sandbox: {error.strerror}. Try another image.") from None
+            raise SandboxError(
+                f"Cannot make {spec.root} in the sandbox: {error.strerror}. Try another image."
+            ) from None
         root, gaps = Path(os.fsdecode(place)), self.mirror.begin(mounts)
         if not int(alone):
             gaps.append("supervisor: commands can end it, as this machine offers no process namespace")
@@ -72,12 +74,21 @@ class Visit:
             environment.variables(root, Path(HOME), Path("/tmp"), path) | of_image | dict(spec.env),
             on_disk=[*(mount.target for mount in cargo.shared), *map(Path, _TEMPORARY)],
             read_only=cargo.read_only,
-            tasks=spec.limits.processes * _THREADS_PER_PROCESS,
+            tasks=spec.limits.processes * THREADS_PER_PROCESS,
         )
         session = Session(self.link, spec, setup, _report(backend, spec, cargo, gaps))
         if os.path.isdir(spec.copy / ".git"):
             session.run(_first_commit(spec.copy), _CHORE_SECONDS)
         return session
+
+
+def _refuse_this_machine(link: Link, service: Service, spec: SandboxSpec) -> None:
+    """The relay empties the project's path, so an emulator that confines nothing would cost the real project."""
+    paths = (str(spec.root), str(spec.copy))
+    if set(link.ask("identify", *paths)) & {identity(path).encode() for path in paths} - {b""}:
+        raise SandboxError(
+            f"The {service.title} sandbox sees this machine's files. Check the address set for the service."
+        )
 
 
 def _report(backend: Backend, spec: SandboxSpec, cargo: Cargo, gaps: list[str]) -> SandboxReport:

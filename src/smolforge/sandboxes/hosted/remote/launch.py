@@ -27,6 +27,15 @@ _KEPT = ("PATH", "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "DOTNET_ROOT", "LD_LIBRAR
 _TOOLCHAINS = ("/usr/local/cargo/bin", "/usr/local/go/bin")
 
 
+def identity(path: str) -> str:
+    """What no folder on another machine shares with this one. Empty if there is none."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_dev} {status.st_ino} {status.st_ctime_ns}"
+
+
 def add_user() -> int | None:
     """The user that commands run as, or None if this process cannot change its user."""
     if os.getuid():
@@ -41,7 +50,7 @@ def add_user() -> int | None:
 
 
 def vacate(folder: str, spared: list[str], owner: int | None) -> str:
-    """Make a folder the user's, without what the image has there but for the `spared` paths. Says where it really is."""
+    """Make a folder the user's, and empty but for the `spared` paths. Says where it really is."""
     os.makedirs(folder := os.path.realpath(folder), exist_ok=True)
     ways = {path[:at] for path in spared for at, letter in enumerate(path) if letter == "/"}
     pending = os.listdir(folder)

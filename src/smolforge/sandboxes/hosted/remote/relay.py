@@ -38,6 +38,8 @@ class Relay:
 
     def _answer(self, verb: str, arguments: list[bytes]) -> list[wire.Field] | None:
         match verb, arguments:
+            case "identify", paths:
+                return [launch.identity(os.fsdecode(path)) for path in paths]
             case "prepare", [as_root, gitconfig, whole, targets, *folders]:
                 for target in wire.unpack(targets):
                     launch.clear_the_way(target)
