@@ -46,6 +46,7 @@ def test_a_fix_passes_from_the_command_line(service, cart):
 @pytest.mark.parametrize("backend", ["modal"])
 def test_python_dependencies_are_installed_there_and_kept_as_a_layer(service, registry, tmp_path):  # noqa: F811
     registry.wheel("alpha", "1.0")
+    registry.wheel("pytest", "9.0")  # the stack's check names it
     service.fleet.internet.append(registry.server_port)
     project = write(tmp_path / "app", {"requirements.txt": "alpha\n", "app.py": "import alpha\nprint(alpha.VERSION)\n"})
     for _ in range(2):
