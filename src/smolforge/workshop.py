@@ -53,10 +53,10 @@ class Workshop:
             raise UsageError(_WOULD_LEAVE.format(settings.sandbox))
         self.layers: Layers | None = None
         if images := images_for(settings, home, emit):
-            from smolforge.environments.images import Layers
+            from smolforge.environments import images as layered
 
             base = workspace.files(start.base)
-            self.layers = Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
+            self.layers = layered.Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
         self.environments = Environments(
             home=home,
             root=workspace.root,

@@ -43,6 +43,7 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.root, self.home = folder, folder / "project", folder / "store"
         self.root.mkdir()
+        self.backend = "bwrap"
         self.own: list[Mount] = []
         self.events: list[Event] = []
         self.installs: list[list[str]] = []  # the files that each install sandbox was given
@@ -56,7 +57,7 @@ class Bench:
 
     def _install(self, spec: SandboxSpec) -> Sandbox:
         self.installs.append(sorted(str(p.relative_to(spec.copy)) for p in spec.copy.rglob("*") if p.is_file()))
-        return open_backend("bwrap")(spec)
+        return open_backend(self.backend)(spec)
 
     def run(self, environment: Environment, tree: Tree, command: str) -> str:
         copy = self.folder / f"copy{len(list(self.folder.iterdir()))}"
@@ -64,7 +65,7 @@ class Bench:
         write_files(copy, tree.files)
         mounts = tuple({mount.target: mount for mount in (*self.own, *environment.mounts)}.values())
         with closing(
-            open_backend("bwrap")(SandboxSpec(copy, self.root, mounts, environment.env, environment.path))
+            open_backend(self.backend)(SandboxSpec(copy, self.root, mounts, environment.env, environment.path))
         ) as box:
             outcome = box.run(command, 120)
         assert outcome.exit == 0, outcome.output

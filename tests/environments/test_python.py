@@ -83,6 +83,16 @@ def test_a_working_editable_install_is_left_alone(bench: Bench) -> None:
     assert bench.run(environment, project(), "python -c 'import shop; print(shop.WHERE)'") == "copy"
 
 
+def test_landlock_installs_over_an_editable_install(bench: Bench, registry: Registry) -> None:
+    bench.backend = "landlock"
+    registry.wheel("alpha", "1.5")
+    (bench.root / "src").mkdir()
+    bench.own_virtualenv({"_shop.pth": f"{bench.root}/src\n"})
+    environment = bench.open(project()).prepare(PYTHON, project("alpha"))
+    code = "import alpha, shop; print(alpha.VERSION, shop.WHERE)"
+    assert bench.run(environment, project("alpha"), f"python -c '{code}'") == "1.5 copy"
+
+
 def test_an_added_package_is_layered_over_the_own_virtualenv(bench: Bench, registry: Registry) -> None:
     registry.wheel("alpha", "1.5", requires="beta")
     registry.wheel("beta", "9.0")

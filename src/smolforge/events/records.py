@@ -84,7 +84,8 @@ class SandboxReport(Record, frozen=True):
 
     def remarks(self) -> list[tuple[str, str]]:
         """The guarantees, caveats and gaps, each with a label."""
-        caveats = [gap for gap in self.not_enforced if gap.partition(":")[0] in self.holds]
+        minor = (*self.holds, "paths", "scratch", "system calls", "loopback", "ports")
+        caveats = [gap for gap in self.not_enforced if self.holds and gap.partition(":")[0] in minor]
         return [
             *(("Passed over", other) for other in self.passed_over),
             *[("Holds", ", ".join(self.holds))] * bool(self.holds),

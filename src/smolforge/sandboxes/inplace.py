@@ -32,6 +32,13 @@ def moved(path):
     project = isinstance(path, str) and not below(path, KEPT) and below(path, PROJECTS)
     return COPY + path[len(project):] if project else path
 
+def only_in_copy():
+    for site in [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]:
+        for name in sorted(name for name in os.listdir(site) if name.endswith(".pth")):
+            with open(os.path.join(site, name), "rb") as file:
+                lines = os.fsdecode(file.read()).splitlines()
+            yield from (line for line in lines if moved(line) != line and not os.path.exists(line))
+
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 try:
     hidden = PathFinder.find_spec("sitecustomize")
@@ -39,6 +46,10 @@ try:
         hidden.loader.exec_module(module_from_spec(hidden))
 finally:
     sys.path[:] = moved(sys.path)
+    try:
+        sys.path += moved(list(only_in_copy()))
+    except OSError:
+        pass
     finders = [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]
     for finder in finders + sys.meta_path:
         for name in ("MAPPING", "NAMESPACES", "_redirections"):

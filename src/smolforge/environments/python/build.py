@@ -15,6 +15,8 @@ from smolforge.environments.registry import Registry, readable
 from smolforge.events import Notice
 from smolforge.seams import Mount
 
+_INSTALLING = "SMOLFORGE_INSTALLING"
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -38,7 +40,7 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
     if python.sites:
         site.mkdir(parents=True)
         lines = (f"import site; site.addsitedir({str(under)!a})\n" for under in python.sites)
-        (site / "_smolforge_layer.pth").write_text("".join(lines))
+        (site / "_smolforge_layer.pth").write_text("".join(lines) + _without_project(python, installer.root))
     # Without pip, because Debian's Python cannot put it there, and because that takes seconds.
     command = shlex.join([str(python.executable), "-I", "-m", "venv", "--without-pip", str(folder)])
     mounts = (*python.mounts, Mount(folder, folder, "write"))
@@ -58,7 +60,7 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
         (work / "requirements.txt").write_text("\n".join(recipe.requirements), encoding="utf-8")
         (work / "pins.txt").write_text("\n".join(recipe.pins), encoding="utf-8")
         try:
-            installer.run(what, command, work, registry, Environment(mounts))
+            installer.run(what, command, work, registry, Environment(mounts, {_INSTALLING: "1"}))
         except InstallError as error:
             if recipe.pins and "(constraint)" in str(error):
                 raise PinsConflictError(str(error)) from error
@@ -70,6 +72,13 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
             raise
     if recipe.requirements:
         installer.emit(Notice(f"Installed {what} in a cached environment."))
+
+
+def _without_project(python: Interpreter, root: Path) -> str:
+    """A .pth line. pip fails on an editable install's folder that exists but is closed to it, as under Landlock."""
+    sites = tuple(map(str, python.sites))
+    kept = f"[p for p in sys.path if p.startswith({sites!a}) or not (p + '/').startswith({f'{root}/'!a})]"
+    return f"import os, sys; sys.path[:] = {kept} if {_INSTALLING!r} in os.environ else sys.path\n"
 
 
 class PinsConflictError(InstallError):

@@ -82,7 +82,7 @@ class Call:
     def give(self, fd: int, flags: int) -> int:
         """Put a duplicate among the caller's descriptors. Returns its number there."""
         request = bytearray(struct.pack("QIIII", self._id, 0, fd, 0, flags & os.O_CLOEXEC))
-        return fcntl.ioctl(self._listener, _ADD_FD, request)
+        return int(fcntl.ioctl(self._listener, _ADD_FD, request))
 
     def answer(self, result: int, failure: int = 0) -> None:
         while self._opened:
