@@ -154,7 +154,9 @@ def override(settings: Settings, values: Mapping[str, object], origin: str, fold
     if any(not command.strip() or "\0" in command for command in changes.get("setup", ())):
         raise UsageError(f"{origin or '--setup'}: a set-up step must be a command.")
     changes["setup"] = tuple(dict.fromkeys((*settings.setup, *map(str.strip, changes.get("setup", ())))))
-    if (changes.get("image", settings.image) or changes["setup"]) and changes.get("sandbox", settings.sandbox) == "auto":
+    if (changes.get("image", settings.image) or changes["setup"]) and changes.get(
+        "sandbox", settings.sandbox
+    ) == "auto":
         changes["sandbox"] = "container"
     changes["tool"] = tuple(dict.fromkeys((*settings.tool, *tools)))
     changes["on_trust"] = tuple(name for name in settings.on_trust if name not in values or name == "setup")

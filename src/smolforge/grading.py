@@ -86,7 +86,9 @@ def _grade(workspace: Workspace, start: RunStarted, tree: str, exam: Exam) -> Gr
 
     graded = workspace.derive(_with_original_tests(workspace, start, tree, stack, command, settings), exam.hidden)
     needs = stack and replace(stack, check=f"{stack.check} && {command}")  # what it names is installed
-    with closing(Workshop(workspace, open_backend(settings.sandbox), start, settings, config.home(), _ignore, stack)) as shop:
+    with closing(
+        Workshop(workspace, open_backend(settings.sandbox), start, settings, config.home(), _ignore, stack)
+    ) as shop:
         work = workspace.derive(tree, exam.hidden)
         try:
             shop.environments.prepare(needs, workspace.files(work))

@@ -224,7 +224,7 @@ class Images(Protocol):
         """The name to use if the user gave none. `usual` is the registry image for the project's stack."""
 
     def resolve(self, name: str, earlier: str = "") -> str:
-        """The reference for a name, fetched if need be. `earlier` is what it was for this run, and wins if it exists."""
+        """The reference for a name, fetched if need be. `earlier`, this run's last answer, wins if it exists."""
 
     def extend(self, spec: LayerSpec) -> BuiltLayer:
         """The image as the command leaves it, cached by the image and the command."""

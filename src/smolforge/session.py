@@ -57,7 +57,13 @@ class Session:
     """Whatever it opens is closed with `stack`."""
 
     def __init__(
-        self, stack: ExitStack, run: OpenRun, footing: RunStarted | Rebased, settings: Settings, ask: Ask | None = None, checks: ChecksChosen | None = None
+        self,
+        stack: ExitStack,
+        run: OpenRun,
+        footing: RunStarted | Rebased,
+        settings: Settings,
+        ask: Ask | None = None,
+        checks: ChecksChosen | None = None,
     ) -> None:
         self.run, self.log, self.settings = run, run.log, settings
         self._ask, self._home = ask, config.home()

@@ -31,7 +31,9 @@ def extend(images, image, command, hosts=()):
 def test_it_has_no_privileges_carries_any_bytes_and_is_removed(open_box, copy, tmp_path):
     box = open_box(root=(root := tmp_path / 'my "odd", project: é'))
     assert sh(box, "pwd") == str(root)
-    status = dict(line.split(":\t") for line in sh(box, "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status").split("\n"))
+    status = dict(
+        line.split(":\t") for line in sh(box, "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status").split("\n")
+    )
     assert (int(status["CapBnd"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
     assert box.run("touch /usr/bin/new || touch /run/new || touch /new", 30).exit
     assert box.run("echo forged > /proc/1/fd/1", 30).exit

@@ -99,7 +99,11 @@ def test_set_up_that_fails_or_breaks_the_image_is_not_kept(image, tmp_path):
 def test_dependencies_are_installed_with_the_images_python(image, server, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
         monkeypatch.delenv(name)
-    for name, value in (("PIP_CONFIG_FILE", os.devnull), ("PIP_INDEX_URL", f"{server.url}/simple"), ("UV_NO_CONFIG", "1")):
+    for name, value in (
+        ("PIP_CONFIG_FILE", os.devnull),
+        ("PIP_INDEX_URL", f"{server.url}/simple"),
+        ("UV_NO_CONFIG", "1"),
+    ):
         monkeypatch.setenv(name, value)
     server.wheel("tiny", "1.5")
     root = write(tmp_path / "app", {"requirements.txt": "tiny\n", "app.py": "import tiny\n"})

@@ -20,7 +20,13 @@ class Configured:
     def prepare(self, stack: Stack, files: Files) -> Environment:
         paths = filter(matcher(stack.manifests), files.paths)
         manifests = {path: data for path in paths if (data := files.read(path)) is not None}
-        name = key("stack", stack.install, manifests, self._installer.toolchain(*stack.install.split()[:1]), self._installer.root)
+        name = key(
+            "stack",
+            stack.install,
+            manifests,
+            self._installer.toolchain(*stack.install.split()[:1]),
+            self._installer.root,
+        )
         folder = self._installer.cache.ensure(name, lambda new: self._install(new, stack, manifests))
         return replace(_environment(Mount(folder, folder, "scratch")), description=f"built by `{stack.install}`")
 

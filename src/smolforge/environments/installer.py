@@ -77,7 +77,9 @@ class Installer:
             raise InstallError(explain(what, outcome, report.hosts_refused, registry.secrets, is_host=not self.survey))
 
 
-def explain(what: str, outcome: Outcome, refused: tuple[str, ...], secrets: tuple[str, ...] = (), *, is_host: bool) -> str:
+def explain(
+    what: str, outcome: Outcome, refused: tuple[str, ...], secrets: tuple[str, ...] = (), *, is_host: bool
+) -> str:
     from smolforge.stacks import missing_system_package
 
     output = redact(outcome.output, secrets)

@@ -29,7 +29,10 @@ class Surveyor:
         return self._known[image]
 
     def _ask(self, image: str, probe: str, folder: Path) -> None:
-        with self._cache.temporary() as empty, closing(self._open_sandbox(SandboxSpec(empty, _ROOT, image=image))) as box:
+        with (
+            self._cache.temporary() as empty,
+            closing(self._open_sandbox(SandboxSpec(empty, _ROOT, image=image))) as box,
+        ):
             outcome = box.run(f"python3 -I -c {shlex.quote(probe)}", 60, keep=1 << 22)
         try:
             found = msgspec.json.decode(outcome.output.rstrip().rpartition("\n")[2], type=Survey)

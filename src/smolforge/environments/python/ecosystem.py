@@ -16,7 +16,13 @@ from smolforge.environments.cache import key
 from smolforge.environments.documents import Overlay
 from smolforge.environments.installer import Installer, Project, listing, write_files
 from smolforge.environments.python.build import PinsConflictError, Recipe, build
-from smolforge.environments.python.interpreters import ImageInterpreters, Interpreter, Interpreters, bare, read_environment
+from smolforge.environments.python.interpreters import (
+    ImageInterpreters,
+    Interpreter,
+    Interpreters,
+    bare,
+    read_environment,
+)
 from smolforge.environments.python.link import link_files
 from smolforge.environments.python.manifests import Manifests, Need, read_manifests
 from smolforge.environments.python.settings import pip_registry

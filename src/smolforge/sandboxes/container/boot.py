@@ -50,6 +50,8 @@ def _main() -> None:
     sys.meta_path.insert(0, _Importer({name: text for name, _, text in sources}))  # type: ignore
     main = __import__("guest.main").main
     main.REPLIES = 1
+    # At the cap on memory the kernel must pick a command, so each of those volunteers and the guest does not.
+    main.harden.volunteer_for_oom_kill = lambda: None
     guest = main.Guest()
     os.write(1, main.wire.pack(0, shell, *map(_cap, _CAPS)))
     guest.serve()

@@ -83,7 +83,9 @@ class EngineImages:
                 report, image = container.report(), ""
                 if not (outcome.exit or outcome.limit):
                     container.run("kill -9 -1", 30)  # nothing may write while it is saved
-                    image = self._commit(engine, container.name, spec.image, Stored(engine.program, tag, time.time()), record)
+                    image = self._commit(
+                        engine, container.name, spec.image, Stored(engine.program, tag, time.time()), record
+                    )
             return BuiltLayer(image, outcome, report.hosts_reached, report.hosts_refused)
 
     def _commit(self, engine: Engine, container: str, parent: str, layer: Stored, record: Path) -> str:
@@ -114,7 +116,9 @@ class EngineImages:
                                 record.unlink()
                         return
         except OSError as error:
-            raise SandboxError(f"Cannot record a layer in {self._folder}: {error.strerror}. Make room there.") from error
+            raise SandboxError(
+                f"Cannot record a layer in {self._folder}: {error.strerror}. Make room there."
+            ) from error
 
 
 def _made(engine: Engine, name: str) -> tuple[str, int]:

@@ -22,8 +22,11 @@ from smolforge.seams import LayerSpec, Outcome, SandboxError, SandboxSpec
 _USUAL = "docker.io/library/python:3.13-bookworm"
 _TMP = Path("/tmp")
 _CERTIFICATES = _TMP / ".certificates"
+_VOLUNTEER = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
 _OOM_KILLS = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
-_UNFIT = re.compile(r"python3\W.*(not found|no such file)|its python3 is|has no /bin/sh|No module named|Unknown option", re.I)
+_UNFIT = re.compile(
+    r"python3\W.*(not found|no such file)|its python3 is|has no /bin/sh|No module named|Unknown option", re.I
+)
 
 
 class Container(Session):
@@ -31,7 +34,7 @@ class Container(Session):
     _oom_kills = 0
 
     def run(self, command: str, timeout: float, *, keep: int = 16_000) -> Outcome:
-        outcome = super().run(command, timeout, keep=keep)
+        outcome = super().run(_VOLUNTEER + command, timeout, keep=keep)
         if outcome.exit and (found := re.search(r"(?m)^oom_kill (\d+)", super().run(_OOM_KILLS, 30).output)):
             before, self._oom_kills = self._oom_kills, int(found[1])
             if self._oom_kills > before and not outcome.limit:  # the kernel was quicker than the guest

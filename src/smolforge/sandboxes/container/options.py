@@ -10,12 +10,11 @@ from pathlib import Path
 from smolforge.sandboxes.container.engine import Engine
 from smolforge.sandboxes.environment import USER
 from smolforge.sandboxes.paths import inside
-from smolforge.sandboxes.session import MB
+from smolforge.sandboxes.session import MB, THREADS_PER_PROCESS
 from smolforge.sandboxes.view import Layer
 from smolforge.seams import Limits
 
 SHARED_MEMORY = Path("/dev/shm")
-_THREADS_PER_PROCESS = 8
 _FOR_PACKAGES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
@@ -39,7 +38,9 @@ def isolation(engine: Engine, *, is_setup: bool) -> list[str]:
 
 def caps(limits: Limits) -> tuple[int, int]:
     """The kernel's caps on bytes and tasks. They lie above the limits, so that the guest mostly acts first."""
-    return (limits.memory_mb + limits.memory_mb // 4 + 64) * MB, min(limits.processes * _THREADS_PER_PROCESS + 64, 1 << 22)
+    return (limits.memory_mb + limits.memory_mb // 4 + 64) * MB, min(
+        limits.processes * THREADS_PER_PROCESS + 64, 1 << 22
+    )
 
 
 def limiting(engine: Engine, limits: Limits) -> list[str]:
@@ -70,7 +71,7 @@ def mounting(engine: Engine, layers: Mapping[Path, Layer], limits: Limits) -> It
             case "blank":
                 has_mounts = any(other != target and inside(other, target) for other in layers)
                 # Podman would fill it with what it covers.
-                extras = ["notmpcopyup"] * engine.is_podman + ["readonly"] * (not has_mounts)
+                extras = ["notmpcopyup"] * engine.is_podman + ["ro=true"] * (not has_mounts)
                 yield _mount("type=tmpfs", f"target={target}", f"tmpfs-size={MB}", *extras)
 
 
