@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from smolforge.sandboxes.hosted.visit import Visit
 
 _DEFAULT_IMAGE = "docker.io/library/python:3.13-bookworm"
+_UNTESTED = "the real service"
 
 
-def hosted_backend(name: str, connect: Callable[[], Service], untested: str) -> Backend:
+def hosted_backend(name: str, connect: Callable[[], Service]) -> Backend:
     def open_sandbox(spec: SandboxSpec) -> Sandbox:
         from smolforge.sandboxes.hosted.sandbox import HostedSandbox
 
@@ -28,7 +29,7 @@ def hosted_backend(name: str, connect: Callable[[], Service], untested: str) -> 
         return Layers(connect(), backend, home, emit)
 
     backend = Backend(
-        name, open_sandbox, "hosted", host_toolchains=False, caveats=CAVEATS, untested=untested, images=open_images
+        name, open_sandbox, "hosted", host_toolchains=False, caveats=CAVEATS, untested=_UNTESTED, images=open_images
     )
     return backend
 

@@ -128,4 +128,4 @@ def _explained(action: str, *, is_fatal: bool = False) -> Iterator[None]:
         raise SandboxError(f"E2B could not {action}: {said.rstrip('.')}. {advice}") from error
 
 
-BACKEND = hosted_backend("e2b", E2B, "the real service")
+BACKEND = hosted_backend("e2b", E2B)

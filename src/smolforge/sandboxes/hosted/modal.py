@@ -124,4 +124,4 @@ def _explained(action: str, *, is_fatal: bool = False) -> Iterator[None]:
         raise SandboxError(f"Modal could not {action}: {said.rstrip('.')}. {advice}") from error
 
 
-BACKEND = hosted_backend("modal", Modal, "the real service")
+BACKEND = hosted_backend("modal", Modal)

@@ -96,7 +96,7 @@ def _report(backend: Backend, spec: SandboxSpec, cargo: Cargo, gaps: list[str]) 
         "none" if spec.hosts is None else "allow-list",
         readable=("the image", *(str(mount.target) for mount in (*cargo.built, *cargo.given))),
         writable=(*(str(mount.target) for mount in cargo.shared), *(f"{path} (discarded)" for path in _TEMPORARY)),
-        gaps=gaps,
+        gaps=(*gaps, f"testing: this backend has not yet been run on {backend.untested}"),
     )
 
 
