@@ -50,7 +50,11 @@ def write(path: str, data: bytes, read_only: list[str]) -> None:
 
 def remove_tree(top: str) -> None:
     """As much as can be removed, of a folder in which no process works any more. No link is followed."""
-    folders = [top]
+    try:
+        status = os.lstat(top)
+    except OSError:
+        return
+    folders = [top] if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() else []
     for folder in folders:
         try:
             os.chmod(folder, 0o700)

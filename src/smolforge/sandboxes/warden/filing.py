@@ -50,7 +50,7 @@ class Metadata:
 
 
 def _chmod(call: Call, path: str, index: int) -> int:
-    os.chmod(path, call.words[index] & 0o7777)
+    os.chmod(path, call.words[index] & (0o7777 if os.getuid() else 0o1777))  # no program that makes others root
     return 0
 
 
