@@ -12,7 +12,7 @@ from projects import CART, FIX, outputs_of, solve, write
 
 import smolforge
 from smolforge.cli.report import _setup
-from smolforge.events import SetUp
+from smolforge.events import Notice, SetUp, every
 from smolforge.pruning import prune
 from smolforge.sandboxes import backend_named
 from smolforge.seams import LayerSpec, Limits
@@ -44,13 +44,13 @@ def mirrored(image, server, home, tmp_path):
 def test_a_run_installs_a_system_package_once_and_passes_and_gc_frees_it(mirrored, server, tmp_path):
     root = write(tmp_path / "cart", CART | {"tests/test_tool.py": NEEDS_TOOL})
     virtualenv(root / ".venv", {})
-    steps = [[call("sh", command="ls -A; greet"), setup(packages=["greet"]), FIX], "Done."]
+    steps = [[call("sh", command="ls .venv/*; greet"), setup(packages=["greet"]), FIX], "Done."]
     result, requests = solve(root, steps, image=mirrored, max_mutants=1)
     assert (result.verdict, [(check.passed, check.failed) for check in result.checks]) == ("passed", [(3, 0)])
     assert (result.sandbox.backend, result.sandbox.image) == ("container", mirrored)
     assert (result.setup, result.sandbox.hosts_reached) == ((SetUp(("greet",)),), (server.host,))
     said = requests[1]["messages"][-3]["content"]
-    assert "`greet` is missing from the image" in said and ".venv" not in said
+    assert "`greet` is missing from the image" in said and "pyvenv.cfg" not in said
 
     asked = len(server.requests)
     _, outputs = outputs_of(root, setup(packages=["greet"]), call("sh", command="greet"), image=mirrored)
@@ -106,7 +106,9 @@ def test_dependencies_are_installed_with_the_images_python(image, server, tmp_pa
     ):
         monkeypatch.setenv(name, value)
     server.wheel("tiny", "1.5")
+    server.wheel("pytest", "9")
     root = write(tmp_path / "app", {"requirements.txt": "tiny\n", "app.py": "import tiny\n"})
     show = call("sh", command="python -c 'import sys, tiny; print(tiny.VERSION, sys.base_prefix)'")
-    _, requests = solve(root, [show, "Done."], image=image, check=["python app.py"])
-    assert requests[1]["messages"][-1]["content"] == "1.5 /usr"
+    events = []
+    _, requests = solve(root, [show, "Done."], image=image, no_check=True, on_event=events.append)
+    assert requests[1]["messages"][-1]["content"] == "1.5 /usr", every(events, Notice)
