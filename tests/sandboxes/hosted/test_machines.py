@@ -81,7 +81,14 @@ def test_a_mount_that_is_too_large_is_named(open_sandbox, service, project):
     data = put(project / "data", "x" * (2 << 20))
     with pytest.raises(SandboxError, match="data is too large"):
         open_sandbox(mounts=(Mount(data, data),), limits=Limits(disk_mb=1))
-    assert service.fleet.running() == []
+    assert service.fleet.machines == []
+
+
+def test_an_install_goes_without_a_large_folder_of_packages(open_sandbox, tmp_path):
+    small, large = (put(tmp_path / name / "a.whl").parent for name in ("small", "large"))
+    os.truncate(large / "a.whl", 300 << 20)
+    sandbox = open_sandbox(mounts=(Mount(small, small), Mount(large, large)), hosts=())
+    assert sh(sandbox, f"cat {small}/a.whl; test ! -e {large}") == "marker"
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="the stand-in has only one user")

@@ -1,16 +1,20 @@
 """Deciding what of a sandbox's folders leaves this machine."""
 
 import os
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from smolforge.sandboxes.hosted.link import PROGRAM
 from smolforge.sandboxes.hosted.remote.launch import HOME
-from smolforge.sandboxes.paths import inside, real
+from smolforge.sandboxes.paths import entries, inside, real
+from smolforge.sandboxes.session import MB
 from smolforge.seams import Mount, SandboxError, SandboxSpec
 
 _HISTORY = "/run/smolforge/objects"
+_LARGEST_REGISTRY_MB = 256
 
 
 class Cargo:
@@ -36,6 +40,14 @@ class Cargo:
         self.shared = [Mount(real(spec.copy), spec.root, "write"), *(m for m in sent if m.mode == "write")]
         self.built = [mount for mount in sent if mount.mode != "write" and self.is_built(mount)]
         self.given = [mount for mount in sent if mount.mode != "write" and not self.is_built(mount)]
+        if spec.hosts is not None:  # a package manager passes over a folder of packages that is missing
+            self.given = [mount for mount in self.given if not _exceeds(mount.source, _LARGEST_REGISTRY_MB)]
+        for mount in self.given:
+            if _exceeds(mount.source, spec.limits.disk_mb):
+                raise SandboxError(
+                    f"{mount.source} is too large to send: the disk limit is {spec.limits.disk_mb:,} MB. "
+                    "Raise `disk_mb`, or leave it out."
+                )
 
     def apart(self, shared: Mount) -> list[str]:
         return below((mount.target for mount in self._mounts), shared.target) + below(self.hidden, shared.source)
@@ -56,6 +68,16 @@ class Cargo:
         is_history = inside(mount.target, _HISTORY) or (source.name == "objects" and (source / "pack").is_dir())
         is_downloads = f"{mount.target.as_uri()}," == self._spec.env.get("SMOLFORGE_DOWNLOADS")
         return self.is_built(mount) or not (is_history or is_downloads or inside(source, *self.hidden))
+
+
+def _exceeds(source: Path, megabytes: int) -> bool:
+    room, pending = megabytes * MB, [source]
+    while pending and room >= 0:
+        with suppress(OSError):
+            status = os.lstat(path := pending.pop())
+            room -= status.st_size
+            pending += map(Path, entries(path)) if stat.S_ISDIR(status.st_mode) else ()
+    return room < 0
 
 
 def below(paths: Iterable[Path], folder: Path) -> list[str]:
