@@ -23,6 +23,6 @@ BACKEND = Backend(
     _open,
     host_toolchains=False,
     caveats={"disk": "the total is held by sampling only"},
-    untested="Docker, or an engine on macOS",
+    untested="Docker, rootless Podman, macOS",
     images=_images,
 )
