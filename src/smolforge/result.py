@@ -12,6 +12,7 @@ from smolforge.events import (
     Reached,
     Record,
     SandboxReport,
+    SetUp,
     Stopped,
     Usage,
     Verdict,
@@ -87,6 +88,7 @@ class Review(Record, frozen=True, kw_only=True):
     awaits_approval: bool = False  # of the plan, which `resume` gives
     outside: tuple[Reached, ...] = ()
     pending: tuple[FileChange, ...] = ()  # what `apply` would still change, if another state of the work is applied
+    setup: tuple[SetUp, ...] = ()
 
     @property
     def exit_code(self) -> int:

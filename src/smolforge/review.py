@@ -32,6 +32,7 @@ from smolforge.events import (
     Rewound,
     RunEnded,
     SandboxReport,
+    SetUp,
     Snapshot,
     StageStarted,
     TestsLocked,
@@ -102,6 +103,7 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
         awaits_approval=isinstance(planning_of(events), PlanProposed),
         outside=tuple(dict.fromkeys(every(events, Reached))),
         pending=workspace.changes(delivered, ended.tree) if delivered != base else (),
+        setup=tuple(dict.fromkeys(every(events, SetUp))),
     )
 
 

@@ -152,6 +152,10 @@ class SandboxSpec:
     limits: Limits = field(default_factory=Limits)
     hosts: tuple[str, ...] | None = None  # HOST or HOST:PORT to reach through the proxy; None: no network
     hide: tuple[Path, ...] = ()  # host paths that stay unseen, even within a toolchain or a mount
+    image: str = ""  # from `Images`, for a backend that brings its own toolchains
+    # Of an install: names of the only files that smolforge reads from the copy and the write mounts afterwards.
+    results: tuple[str, ...] = ()
+    home: Path | None = None  # SMOLFORGE_HOME, if mounts from its cache of environments may be kept in an image
 
 
 @dataclass(frozen=True)
@@ -168,6 +172,10 @@ class Sandbox(Protocol):
     @property
     def root(self) -> Path:
         """Where commands really see the copy."""
+
+    @property
+    def temporary(self) -> Path:
+        """Its own folder for temporary files. The path needs no quoting."""
 
     def run(self, command: str, timeout: float, *, keep: int = 16_000) -> Outcome:
         """Run a shell command from the root with no input, keeping at most `keep` bytes of its output."""
@@ -188,6 +196,38 @@ class Sandbox(Protocol):
 
 
 OpenSandbox = Callable[[SandboxSpec], Sandbox]
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """A command to run as root on an image, with no project, no mounts and nothing of the host's environment."""
+
+    image: str
+    command: str
+    hosts: tuple[str, ...]  # all that it may reach
+    limits: Limits
+    timeout: float
+
+
+@dataclass(frozen=True)
+class BuiltLayer:
+    image: str  # empty: the command failed, and nothing was kept
+    outcome: Outcome | None = None  # None: it was cached
+    hosts_reached: tuple[str, ...] = ()
+    hosts_refused: tuple[str, ...] = ()
+
+
+class Images(Protocol):
+    """A backend's images. A reference always stands for the same content. Methods raise SandboxError."""
+
+    def default(self, usual: str) -> str:
+        """The name to use if the user gave none. `usual` is the registry image for the project's stack."""
+
+    def resolve(self, name: str, earlier: str = "") -> str:
+        """The reference for a name, fetched if need be. `earlier`, this run's last answer, wins if it exists."""
+
+    def extend(self, spec: LayerSpec) -> BuiltLayer:
+        """The image as the command leaves it, cached by the image and the command."""
 
 
 # Projects

@@ -1,7 +1,8 @@
 """Puts a snapshot, its dependencies and a sandbox together: the model's own, or a fresh one for the verifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,14 +10,21 @@ import msgspec
 
 from smolforge.environments import Environment, Environments, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
-from smolforge.sandboxes import hiding
-from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec
+from smolforge.sandboxes import backend_named, hiding
+from smolforge.sandboxes.images import images_for
+from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec, UsageError
 from smolforge.workspace import Workspace
+from smolforge.workspace.mounts import portable
 
 if TYPE_CHECKING:
+    from smolforge.environments.images import Layers
     from smolforge.workspace.censor import Censor
 
 _UNHIDDEN = "--read: the copy lacks the hidden files, but a command can read them in the real project"
+_WOULD_LEAVE = (
+    "The checks run on the whole project, so --sandbox {} would have to upload the files that --read hides. "
+    "Use a sandbox on this machine, or add --no-check."
+)
 
 
 class Workshop:
@@ -28,23 +36,38 @@ class Workshop:
         settings: Settings,
         home: Path,
         emit: Emit,
+        stack: Stack | None = None,
+        history: Callable[[], Sequence[Event]] = tuple,
     ) -> None:
+        """On a backend with images, `stack` decides the first one, and `history` holds what was added to it."""
         self.workspace = workspace
         self._open_sandbox = open_sandbox = hiding(open_sandbox, settings.hide)
         self._limits = Limits(settings.memory_mb, settings.max_processes, settings.disk_mb)
         self._emit = emit
-        self._can_mount = settings.sandbox != "none"
+        # Whatever `auto` picks takes the mounts, and reports those that it cannot make.
+        self._can_mount = settings.sandbox == "auto" or backend_named(settings.sandbox).mounts
         self._censors: dict[str, Censor] = {}  # the one for the present base
+        self._stack, self._home = stack, home
+        self._is_hosted = settings.sandbox != "auto" and backend_named(settings.sandbox).place == "hosted"
+        if self._is_hosted and settings.read and not settings.no_check:
+            raise UsageError(_WOULD_LEAVE.format(settings.sandbox))
+        self.layers: Layers | None = None
+        if images := images_for(settings, home, emit):
+            from smolforge.environments import images as layered
+
+            base = workspace.files(start.base)
+            self.layers = layered.Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
         self.environments = Environments(
             home=home,
             root=workspace.root,
-            own=workspace.mounts,
+            own=self._usable(workspace.mounts),
             base=workspace.files(start.base),
             open_sandbox=open_sandbox,
             limits=self._limits,
             allow_hosts=settings.allow_host,
             emit=emit,
             fresh=start.new_project,
+            survey=self.layers.survey if self.layers else None,
         )
         self.environment = Environment()  # the latest in use
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
@@ -56,9 +79,18 @@ class Workshop:
         """The model's sandbox, on the copy. It stays open, so that a server outlives the command that started it."""
         return self._shell
 
+    @property
+    def has_own_ports(self) -> bool:
+        """Whether sandboxes that run side by side keep clear of each other's ports and temporary files."""
+        return backend_named(self._report.backend).own_ports
+
     def visible(self, tree: str) -> Files:
         """The files of a snapshot that the model may see. Whatever goes into a prompt comes from these."""
         return self.workspace.files(self.workspace.seen(tree))
+
+    def sendable(self, tree: str) -> str:
+        """The snapshot as a sandbox or an install may get it. Hidden files never leave this machine."""
+        return self.workspace.seen(tree) if self._is_hosted else tree
 
     def censored(self, text: str) -> str:
         """What a check or an install printed, without the lines of hidden files. They run on the whole project."""
@@ -70,12 +102,17 @@ class Workshop:
 
     def equip(self, stack: Stack | None, tree: str) -> None:
         """Give the model's sandbox the dependencies that this snapshot declares."""
+        self._stack = stack
+        if self.layers:
+            self.layers.pin(stack)
         try:
-            self.environment = self.environments.prepare(stack, self.workspace.files(tree))
+            self.environment = self.environments.prepare(stack, self.workspace.files(self.sendable(tree)))
         except InstallError as error:  # the model may be here to fix just that
             self._emit(Notice(str(error)))
+            if self._image(stack) != self._shell_image:
+                self.reopen()
             return
-        if self.environment != self._shell_environment:
+        if (self.environment, self._image(stack)) != (self._shell_environment, self._shell_image):
             self._shell_environment = self.environment
             self.reopen()
 
@@ -87,17 +124,23 @@ class Workshop:
     @contextmanager
     def fresh(self, stack: Stack | None, tree: str, *, dependencies_of: str | None = None) -> Iterator[Sandbox]:
         """A new sandbox on a clean checkout. Raises InstallError."""
-        self.environment = self.environments.prepare(stack, self.workspace.files(dependencies_of or tree))
+        declaring = self.workspace.files(self.sendable(dependencies_of or tree))
+        self.environment = self.environments.prepare(stack, declaring)
+        own = self.workspace.copy_mounts(sealed=False) if self._is_hosted else self.workspace.mounts
         with (
-            self.workspace.checkout(tree) as folder,
-            closing(self._open(folder, self.workspace.mounts, self.environment)) as sandbox,
+            self.workspace.checkout(self.sendable(tree)) as folder,
+            closing(self._open(folder, own, self.environment, self._image(stack))) as sandbox,
         ):
             self._report = sandbox.report()
             yield sandbox
 
     def report(self) -> SandboxReport:
         reached, refused = self.environments.hosts_reached, self.environments.hosts_refused
-        is_unhidden = self.workspace.scope and self.workspace.scope.read and not self._can_mount
+        if self.layers:
+            reached = tuple(sorted({*reached, *self.layers.reached}))
+            refused = tuple(sorted({*refused, *self.layers.refused}))
+            self._report = msgspec.structs.replace(self._report, image=self.layers.name(self._stack))
+        is_unhidden = self.workspace.scope and self.workspace.scope.read and "reads" in self._report.lacks
         gaps = (*self._report.not_enforced, _UNHIDDEN) if is_unhidden else self._report.not_enforced
         return msgspec.structs.replace(self._report, hosts_reached=reached, hosts_refused=refused, not_enforced=gaps)
 
@@ -114,11 +157,19 @@ class Workshop:
         return self._censors[base]
 
     def _open_shell(self, environment: Environment) -> Sandbox:
-        return self._open(self.workspace.copy, self.workspace.copy_mounts(sealed=self._can_mount), environment)
+        self._shell_image = self._image(self._stack)
+        own = self.workspace.copy_mounts(sealed=self._can_mount)
+        return self._open(self.workspace.copy, own, environment, self._shell_image)
 
-    def _open(self, folder: Path, own: Sequence[Mount], environment: Environment) -> Sandbox:
-        mounts = {mount.target: mount for mount in (*own, *environment.mounts)}
+    def _image(self, stack: Stack | None) -> str:
+        return self.layers.image(stack) if self.layers else ""
+
+    def _usable(self, own: Sequence[Mount]) -> Sequence[Mount]:
+        return portable(own) if self.layers else own
+
+    def _open(self, folder: Path, own: Sequence[Mount], environment: Environment, image: str) -> Sandbox:
+        mounts = {mount.target: mount for mount in (*self._usable(own), *environment.mounts)}
         spec = SandboxSpec(
             folder, self.workspace.root, tuple(mounts.values()), environment.env, environment.path, self._limits
         )
-        return self._open_sandbox(spec)
+        return self._open_sandbox(replace(spec, image=image, home=self._home))

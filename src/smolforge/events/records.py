@@ -77,6 +77,21 @@ class SandboxReport(Record, frozen=True):
     not_enforced: tuple[str, ...] = ()  # each reads "limit: why"
     hosts_reached: tuple[str, ...] = ()
     hosts_refused: tuple[str, ...] = ()
+    holds: tuple[str, ...] = ()  # guarantees; one that `not_enforced` also names holds with that caveat
+    lacks: tuple[str, ...] = ()
+    passed_over: tuple[str, ...] = ()  # the stronger backends that `auto` could not launch, each "name: why"
+    image: str = ""  # its name, for a backend that has one
+
+    def remarks(self) -> list[tuple[str, str]]:
+        """The guarantees, caveats and gaps, each with a label."""
+        minor = (*self.holds, "paths", "scratch", "system calls", "loopback", "ports")
+        caveats = [gap for gap in self.not_enforced if self.holds and gap.partition(":")[0] in minor]
+        return [
+            *(("Passed over", other) for other in self.passed_over),
+            *[("Holds", ", ".join(self.holds))] * bool(self.holds),
+            *(("Caveat", caveat) for caveat in caveats),
+            *(("Not enforced", gap) for gap in self.not_enforced if gap not in caveats),
+        ]
 
 
 class Stack(Record, frozen=True):

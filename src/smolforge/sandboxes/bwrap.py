@@ -13,22 +13,22 @@ from pathlib import Path
 from smolforge.events import SandboxReport
 from smolforge.sandboxes import advice, environment
 from smolforge.sandboxes.channel import Channel, GuestDiedError, guest_command
+from smolforge.sandboxes.guarantees import Backend
 from smolforge.sandboxes.mountpoints import arrange
 from smolforge.sandboxes.paths import inside
-from smolforge.sandboxes.session import MB, Session, Setup
+from smolforge.sandboxes.session import MB, THREADS_PER_PROCESS, Session, Setup
 from smolforge.sandboxes.view import GUEST_INSIDE, UID, Layer, View, plan
 from smolforge.seams import SandboxError, SandboxSpec
 
 _OVERLAY, _NO_NESTING, _SIZE = "--tmp-overlay", "--disable-userns", "--size"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_THREADS_PER_PROCESS = 8
 _LARGEST_SCRATCH_FILE = 16 * MB
 
 
 def open_bwrap(spec: SandboxSpec) -> Session:
     program = shutil.which("bwrap")
     if program is None:
-        raise SandboxError(advice.missing())
+        raise advice.missing()
     if not os.path.isdir(spec.copy):
         raise SandboxError(f"The working copy {spec.copy} is gone. Start a new run.")
     view = plan(spec)
@@ -45,7 +45,12 @@ def open_bwrap(spec: SandboxSpec) -> Session:
             else:
                 session.cleanup.push(cleanup.pop_all())
                 return session
-        raise SandboxError(advice.failed(reason))
+        raise advice.failed(reason)
+
+
+BACKEND = Backend(
+    "bwrap", open_bwrap, caveats={"memory": "by sampling only", "disk": "the total is held by sampling only"}
+)
 
 
 @cache
@@ -53,7 +58,7 @@ def _optional_flags(program: str) -> frozenset[str]:
     try:
         usage = subprocess.run([program, "--help"], capture_output=True, env={}, timeout=30, check=False).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise SandboxError(advice.failed(str(error))) from error
+        raise advice.failed(str(error)) from error
     return frozenset(usage.decode(errors="replace").split()) & {_OVERLAY, _NO_NESTING, _SIZE}
 
 
@@ -73,7 +78,7 @@ class _Launch:
             self._gaps.append("scratch: dependencies are read-only, as bwrap or the kernel offers no overlay for them")
         # Before Linux 5.14 the rlimit counts all of the user's processes, also those outside.
         per_namespace = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
-        self._tasks = spec.limits.processes * _THREADS_PER_PROCESS if per_namespace and not self._as_root else 0
+        self._tasks = spec.limits.processes * THREADS_PER_PROCESS if per_namespace and not self._as_root else 0
 
     def start(self, program: str) -> Session:
         view = self._view
@@ -174,7 +179,7 @@ class _Launch:
         return [target for target, layer in self._layers.items() if layer.kind in kinds]
 
     def _report(self) -> SandboxReport:
-        gaps = ["memory: by sampling only", "disk: the total is held by sampling only"]
+        gaps = []
         if not self._tasks:
             why = "smolforge runs as root" if self._as_root else "Linux is older than 5.14"
             gaps.append(f"processes: by sampling only, as {why}")
@@ -183,13 +188,12 @@ class _Launch:
         if _NO_NESTING not in self._flags:
             gaps.append("user namespaces: commands can create them, as this bwrap cannot forbid that")
         readable = [str(target) for target in self._targets("read") if not inside(target, GUEST_INSIDE.parent)]
-        return SandboxReport(
-            backend="bwrap",
-            network="none" if self._spec.hosts is None else "allow-list",
+        return BACKEND.report(
+            "none" if self._spec.hosts is None else "allow-list",
             readable=tuple(dict.fromkeys("/etc (parts)" if inside(path, "/etc") else path for path in readable)),
             writable=(
                 *map(str, self._targets("write")),
                 *(f"{target} (discarded)" for target in self._targets("scratch", "temporary")),
             ),
-            not_enforced=(*gaps, *self._gaps),
+            gaps=(*gaps, *self._gaps),
         )

@@ -24,8 +24,13 @@ def interpreter() -> Path:
     return Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))
 
 
-def guest_command(python: Path, guest: Path) -> list[str]:
-    return [str(python), "-I", "-S", "-B", "-X", "utf8", "-c", _BOOT, str(guest.parent)]
+def loader_variables() -> dict[str, str]:
+    """What that Python may need in order to start."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
+def guest_command(python: Path, guest: Path, boot: str = _BOOT) -> list[str]:
+    return [str(python), "-I", "-S", "-B", "-X", "utf8", "-c", boot, str(guest.parent)]
 
 
 class GuestDiedError(SandboxError):
@@ -37,7 +42,16 @@ class GuestDiedError(SandboxError):
 class Channel:
     """The guest ends everything when its socket closes, which the kernel sees to however smolforge dies."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], fds: Sequence[int] = ()) -> None:
+    port = 0  # where commands reach what `listen` returns, if that is not itself on their loopback
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        fds: Sequence[int] = (),
+        *,
+        replies_on_stdout: bool = False,
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         self._inbox = bytearray()
         self._ticket = 0
@@ -47,7 +61,7 @@ class Channel:
             self._process = subprocess.Popen(
                 command,
                 stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
+                stdout=theirs.fileno() if replies_on_stdout else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 cwd="/",
                 env=env,

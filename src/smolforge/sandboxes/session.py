@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec.structs import replace
 
@@ -16,9 +16,12 @@ from smolforge.sandboxes.guest import wire
 from smolforge.seams import Outcome, SandboxSpec
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from smolforge.sandboxes.proxy import Proxy
 
 MB = 1 << 20
+THREADS_PER_PROCESS = 8
 _LIMITS: dict[bytes, Literal["time", "memory", "processes", "disk", "output"]] = {
     b"time": "time",
     b"memory": "memory",
@@ -39,13 +42,24 @@ class Setup:
     in_memory: Sequence[Path] = ()  # temporary file systems
     read_only: Sequence[Path] = ()  # where `write` must refuse although the kernel would not
     tasks: int = 0  # the kernel's cap on processes plus threads; 0 for none
+    temporary: Path = Path("/tmp")
+    listener: "socket | None" = None  # for the proxy, if its port had to be known before the launch
+
+
+class Line(Protocol):
+    """A way to the guest. Only a Channel can also carry the proxy."""
+
+    def ask(self, verb: str, *arguments: wire.Field, patience: float = PATIENCE) -> list[bytes]: ...
+
+    def close(self) -> str: ...
 
 
 class Session:
-    def __init__(self, channel: Channel, spec: SandboxSpec, setup: Setup, report: SandboxReport) -> None:
+    def __init__(self, channel: Line, spec: SandboxSpec, setup: Setup, report: SandboxReport) -> None:
         self.cleanup = ExitStack()  # what the backend wants undone once every process has ended
         self._channel = channel
         self._root = setup.root
+        self._temporary = setup.temporary
         self._report = report
         self._proxy: Proxy | None = None
         try:
@@ -56,12 +70,12 @@ class Session:
 
     def _start(self, spec: SandboxSpec, setup: Setup) -> None:
         env = dict(setup.env)
-        if spec.hosts is not None:
+        if spec.hosts is not None and isinstance(self._channel, Channel):
             from smolforge.sandboxes.proxy import Proxy
 
-            self._proxy = Proxy(self._channel.listen(), spec.hosts)
+            self._proxy = Proxy(setup.listener or self._channel.listen(), spec.hosts)
             self.cleanup.callback(self._proxy.close)
-            env |= self._proxy.variables()
+            env |= self._proxy.variables(self._channel.port)
         limits = spec.limits
         try:
             (protected,) = self._channel.ask(
@@ -80,6 +94,10 @@ class Session:
     @property
     def root(self) -> Path:
         return self._root
+
+    @property
+    def temporary(self) -> Path:
+        return self._temporary
 
     def run(self, command: str, timeout: float, *, keep: int = 16_000) -> Outcome:
         began = time.monotonic()
@@ -102,6 +120,9 @@ class Session:
 
     def write(self, path: str, data: bytes) -> None:
         self._on_file("write", path, data)
+
+    def chosen_over(self, others: Sequence[str]) -> None:
+        self._report = replace(self._report, passed_over=tuple(others))
 
     def report(self) -> SandboxReport:
         if self._proxy is None:

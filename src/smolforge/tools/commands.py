@@ -39,14 +39,16 @@ class CommandTools:
             notes.append(f"[stopped at the limit on {outcome.limit}]")
         elif outcome.exit:
             notes.append(f"[exit {outcome.exit}]")
-            if missing := missing_system_package(outcome.output):
+            if self.workshop.layers:
+                notes += filter(None, [missing_system_package(outcome.output, is_host=False)])
+            elif missing := missing_system_package(outcome.output):
                 self.log.emit(Notice(missing))
         return "\n".join(note for note in notes if note) or "[no output]"
 
     def install(self, packages: list[str], dev: bool = False) -> str:
         """Install packages and add them to the manifest; with `dev`, as needed only by tests."""
         workspace = self.workshop.workspace
-        files = workspace.files(workspace.snapshot())
+        files = workspace.files(self.workshop.sendable(workspace.snapshot()))
         chosen = last(self.log.events, ChecksChosen)
         stack = (chosen.stack if chosen else None) or detect(files)
         try:

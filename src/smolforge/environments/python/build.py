@@ -15,6 +15,8 @@ from smolforge.environments.registry import Registry, readable
 from smolforge.events import Notice
 from smolforge.seams import Mount
 
+_INSTALLING = "SMOLFORGE_INSTALLING"
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -29,7 +31,7 @@ class Recipe:
         python = self.python
         under = [(name, found.version) for name, found in sorted(python.installed.items())]
         inputs = (python.executable, python.version, python.sites, under, self.requirements, self.pins, self.indexes)
-        return key("python", inputs, registry.identity)
+        return key("python", inputs, registry.identity, *filter(None, [python.image]))
 
 
 def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry) -> None:
@@ -38,13 +40,16 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
     if python.sites:
         site.mkdir(parents=True)
         lines = (f"import site; site.addsitedir({str(under)!a})\n" for under in python.sites)
-        (site / "_smolforge_layer.pth").write_text("".join(lines))
+        (site / "_smolforge_layer.pth").write_text("".join(lines) + _without_project(python, installer.root))
     # Without pip, because Debian's Python cannot put it there, and because that takes seconds.
     command = shlex.join([str(python.executable), "-I", "-m", "venv", "--without-pip", str(folder)])
     mounts = (*python.mounts, Mount(folder, folder, "write"))
     if recipe.requirements:
-        source, program = _find_pip(python)
-        mounts += readable([source])
+        if installer.survey and installer.survey.pip:
+            program = Path(installer.survey.pip)
+        else:
+            source, program = _find_pip(python)
+            mounts += readable([source])
         pip = [str(folder / "bin" / "python"), "-I", str(program), "install", "--no-input", "--no-cache-dir"]
         pip += ["--disable-pip-version-check", "--progress-bar=off", "--no-warn-script-location", *recipe.indexes]
         # Building from source runs the package's own code, which could read the credentials.
@@ -55,7 +60,7 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
         (work / "requirements.txt").write_text("\n".join(recipe.requirements), encoding="utf-8")
         (work / "pins.txt").write_text("\n".join(recipe.pins), encoding="utf-8")
         try:
-            installer.run(what, command, work, registry, Environment(mounts))
+            installer.run(what, command, work, registry, Environment(mounts, {_INSTALLING: "1"}))
         except InstallError as error:
             if recipe.pins and "(constraint)" in str(error):
                 raise PinsConflictError(str(error)) from error
@@ -67,6 +72,13 @@ def build(recipe: Recipe, folder: Path, installer: Installer, registry: Registry
             raise
     if recipe.requirements:
         installer.emit(Notice(f"Installed {what} in a cached environment."))
+
+
+def _without_project(python: Interpreter, root: Path) -> str:
+    """A .pth line. pip fails on an editable install's folder that exists but is closed to it, as under Landlock."""
+    sites = tuple(map(str, python.sites))
+    kept = f"[p for p in sys.path if p.startswith({sites!a}) or not (p + '/').startswith({f'{root}/'!a})]"
+    return f"import os, sys; sys.path[:] = {kept} if {_INSTALLING!r} in os.environ else sys.path\n"
 
 
 class PinsConflictError(InstallError):
@@ -82,7 +94,8 @@ def _find_pip(python: Interpreter) -> tuple[Path, Path]:
     # The runner imports pip without showing it the packages that lie beside it.
     runners = [(folder, folder / "__pip-runner__.py") for folder in folders]
     wheels = [*library.glob("ensurepip/_bundled/pip-*.whl"), *python.base_prefix.glob("share/python-wheels/pip-*.whl")]
-    for source, program in (*runners[:2], *((wheel, wheel / "pip") for wheel in wheels), *runners[2:]):
+    its_own = [] if python.image else [*runners[:2], *((wheel, wheel / "pip") for wheel in wheels)]
+    for source, program in (*its_own, *runners[2:]):
         if source.is_file() or program.is_file():
             return source, program
     raise InstallError(f"No pip was found for {python.executable}. Install it, for example: apt install python3-pip")
