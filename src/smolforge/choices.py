@@ -1,0 +1,48 @@
+"""What this installation can offer to someone who is about to start a run."""
+
+from importlib.util import find_spec
+from typing import get_args, get_type_hints
+
+from smolforge.events import Record, Settings
+from smolforge.models import check_model, install_command
+from smolforge.models.kinds import KINDS
+from smolforge.sandboxes import open_backend
+from smolforge.seams import SmolforgeError, UsageError
+
+
+class SandboxChoice(Record, frozen=True):
+    name: str
+    available: bool
+    reason: str = ""  # why not
+
+
+def sandboxes() -> list[SandboxChoice]:
+    """None is launched, since a hosted one costs money. One that is available may still fail to start."""
+    found = []
+    for name in get_args(get_type_hints(Settings)["sandbox"]):
+        try:
+            open_backend(name)
+            found.append(SandboxChoice(name, True))
+        except SmolforgeError as error:
+            found.append(SandboxChoice(name, False, str(error)))
+    return found
+
+
+def models() -> list[str]:
+    """Each vendor's default if its key is set, and the built-in model if it is installed."""
+    names = [*(f"{name}:{kind.default}" for name, kind in KINDS.items() if kind.default), "local"]
+    return [name for name in names if _is_usable(name)]
+
+
+def need_web(command: str) -> None:
+    """Raises UsageError unless the `web` extra is installed."""
+    if not all(map(find_spec, ("dbos", "pygments", "python_multipart", "starlette", "uvicorn"))):
+        raise UsageError(f"smolforge {command} needs the 'web' extra. Install it with\n  {install_command('web')}")
+
+
+def _is_usable(model: str) -> bool:
+    try:
+        check_model(model, None)
+    except UsageError:
+        return False
+    return True

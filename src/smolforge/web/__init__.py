@@ -1,0 +1,1 @@
+"""`smolforge serve`: the HTTP API, and the page that uses it."""
