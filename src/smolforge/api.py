@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from smolforge import checkpoints, config, decisions, intent, runs, session
-from smolforge.events import Discarded, RunStarted, Snapshot, base_of, last
+from smolforge.events import RunStarted, Snapshot, base_of
 from smolforge.result import Review
 from smolforge.review import ending, review
 from smolforge.runs import Folder, OpenRun, RunSummary
@@ -44,11 +44,7 @@ class Result(Review, frozen=True):
     def discard(self) -> None:
         """Decide against the change. Its record stays, and it can no longer be applied or revised."""
         with runs.opened(self._stored(), runs.ignore) as run:
-            if runs.applied_trees(run.log.events):
-                raise UsageError(f"Run {self.run} is applied. Take it out first: smolforge undo {self.run}")
-            if not last(run.log.events, Discarded):
-                run.log.emit(Discarded())
-            run.workspace.discard_copy()
+            decisions.discard(run)
 
     def revise(
         self, feedback: str, *, on_event: Emit | None = None, on_question: Ask | None = None, **options: object

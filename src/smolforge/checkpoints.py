@@ -40,7 +40,8 @@ class Listed(Record, frozen=True):
 def listing(run: OpenRun) -> list[Listed]:
     lineage = Lineage(run.log.events, run.workspace)
     line = set(lineage.head.line())
-    applied = set(lineage.deliveries[-1].head.line()) if lineage.deliveries else set()
+    whole = [delivery for delivery in lineage.deliveries if not delivery.is_partial]
+    applied = set(whole[-1].head.line()) if whole else set()
     return [
         Listed(
             mark.number, mark.message, "abandoned" if mark not in line else "applied" if mark in applied else "pending"

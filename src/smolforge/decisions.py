@@ -5,17 +5,34 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from smolforge import intent
-from smolforge.events import Applied, Event, Rebased, TestsLocked, Undone, base_of, every, locked_of, settings_of, since
+from smolforge.events import (
+    Applied,
+    Discarded,
+    Event,
+    Rebased,
+    SelectionVerified,
+    TestsLocked,
+    Undone,
+    base_of,
+    every,
+    last,
+    locked_of,
+    settings_of,
+    since,
+)
 from smolforge.lineage import Lineage
+from smolforge.result import Review
 from smolforge.review import commit_message, ending, review
 from smolforge.runs import OpenRun, applied_trees, kept
 from smolforge.seams import UsageError
 from smolforge.workspace import Workspace
 
 
-def apply(run: OpenRun, *, commit: bool) -> tuple[str, ...]:
+def apply(run: OpenRun, *, commit: bool, part: SelectionVerified | None = None) -> tuple[str, ...]:
+    """Write the run's change, or this part of it."""
     events, recent = kept(run), since(run.log.events, Rebased)
-    base, tree, applied = base_of(events), ending(events).tree, applied_trees(recent)
+    base, whole, applied = base_of(events), ending(events).tree, applied_trees(recent)
+    tree = part.tree if part else whole
     if commit and tree == base and not applied and applied_trees(events):
         raise UsageError("Nothing is pending. What was applied earlier is now part of your folder: commit it with git.")
     old = next((earlier for earlier in reversed(applied) if earlier != tree), base)
@@ -24,14 +41,32 @@ def apply(run: OpenRun, *, commit: bool) -> tuple[str, ...]:
     # A revision is written on top of what was applied, and committed with all that is not yet committed.
     steps: list[tuple[str, str | None]] = [(old, None)] if not commit or old != committed else []
     if commit:
-        steps.append((committed, commit_message(review(run.log.run, events, run.workspace))))
+        steps.append((committed, commit_message(review_of(run, part))))
     changed: tuple[str, ...] = ()
     for start, message in steps:
         done = run.workspace.apply(start, tree, message=message)
         changed += done.changed
         if done.changed or done.commit:
-            run.log.emit(Applied(tree, done.commit))
+            run.log.emit(Applied(tree, done.commit, tree != whole))
     return changed
+
+
+def review_of(run: OpenRun, part: SelectionVerified | None) -> Review:
+    """The review of the run, or that of a run which had ended with just this part of its change."""
+    events = run.log.events
+    ended = [replace(ending(events), tree=part.tree, judgement=part.judgement, seconds=0)] if part else []
+    return review(run.log.run, [*events, *ended], run.workspace)
+
+
+def discard(run: OpenRun) -> None:
+    """After a partial apply, this is a decision on the rest."""
+    events, name = run.log.events, run.log.run
+    partial = {event.tree for event in every(events, Applied) if event.is_partial}
+    if not partial.issuperset(applied_trees(events)):
+        raise UsageError(f"Run {name} is applied. Take it out first: smolforge undo {name}")
+    if not last(events, Discarded):
+        run.log.emit(Discarded())
+    run.workspace.discard_copy()
 
 
 def undo(run: OpenRun) -> tuple[str, ...]:

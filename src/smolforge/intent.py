@@ -1,6 +1,7 @@
 """Reads what a run is to do: its request, whether the project is new, and what will decide success."""
 
 import re
+from collections.abc import Sequence
 
 from smolforge.events import ChecksChosen, Settings, Stack
 from smolforge.seams import Files, UsageError
@@ -8,7 +9,9 @@ from smolforge.stacks import BUILT_IN, detect, for_request
 from smolforge.text import matcher
 
 MAX_REQUEST = 200_000  # characters
+MAX_CRITERIA = 200
 
+_CRITERIA = "\n\nAcceptance criteria:\n"
 # What may lie in a folder before there is a program in it.
 _NOTES = (
     *("*.md", "*.rst", "*.txt", "*.csv", "*.tsv", "*.json", "*.pdf", "*.png", "*.jpg", "*.svg", "/.*"),
@@ -26,6 +29,23 @@ def clean_request(text: str) -> str:
             "Put long material in a file in the project, and name that file."
         )
     return text.encode("utf-8", "replace").decode()  # arguments that were not valid in the terminal's encoding
+
+
+def with_criteria(request: str, criteria: Sequence[str]) -> str:
+    """One request. So the criteria reach every prompt, the verifier's examples and the review as the request does."""
+    request, earlier = split_criteria(clean_request(request))
+    items = dict.fromkeys((*earlier, *(" ".join(text.replace("\0", "").split()) for text in criteria)))
+    if len(listed := [f"- {item}" for item in items if item]) > MAX_CRITERIA:
+        raise UsageError(f"There are {len(listed):,} acceptance criteria, and the limit is {MAX_CRITERIA}. Drop some.")
+    return clean_request(request + _CRITERIA + "\n".join(listed)) if listed else request
+
+
+def split_criteria(request: str) -> tuple[str, tuple[str, ...]]:
+    """The request without the list of criteria that ends it, and those criteria."""
+    words, found, rest = request.rpartition(_CRITERIA)
+    lines = rest.split("\n")
+    is_list = found and all(line.startswith("- ") for line in lines)
+    return (words, tuple(line[2:] for line in lines)) if is_list else (request, ())
 
 
 def is_new(files: Files, settings: Settings) -> bool:

@@ -47,6 +47,7 @@ class Delivery:
     at: int
     head: Mark
     is_committed: bool
+    is_partial: bool
 
 
 class Lineage:
@@ -126,4 +127,4 @@ class Lineage:
         if self.deliveries and self.deliveries[-1].new == event.tree:  # written, and now committed
             repeated = self.deliveries.pop()
             old = repeated.old if old == event.tree else old
-        self.deliveries.append(Delivery(old, event.tree, at, self.head, bool(event.commit)))
+        self.deliveries.append(Delivery(old, event.tree, at, self.head, bool(event.commit), event.is_partial))

@@ -23,6 +23,7 @@ from smolforge.events import (
 from smolforge.seams import Log
 from smolforge.stacks import detect
 from smolforge.strategies import View
+from smolforge.text import unquoted
 from smolforge.verifier import Trial, judge
 from smolforge.verifier.agreement import weighed
 from smolforge.workshop import Workshop
@@ -54,8 +55,9 @@ class Referee:
     def trial(self) -> Trial:
         view = self.view
         reference = view.locked.reference if view.locked else view.base
+        request = unquoted(view.request)
         return Trial(
-            self.workshop, self.log.emit, view.settings, view.stack, view.commands, view.request, view.base, reference
+            self.workshop, self.log.emit, view.settings, view.stack, view.commands, request, view.base, reference
         )
 
     def verify(self) -> Verified:

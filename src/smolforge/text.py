@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from smolforge.seams import Files
@@ -17,6 +17,7 @@ _BOMS = (
 # digits, hashes, base64 and scripts that a tokenizer may not know cost up to a token a byte.
 _TOKEN = re.compile(rb" ?(?:[A-Za-z]?[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,2}|[a-z]{1,2}|[!-/:-~])| {1,4}|.", re.DOTALL)
 _BYTES_PER_TOKEN = 3  # at most
+_QUOTE = "┆ "
 
 
 def decode(data: bytes) -> str:
@@ -40,6 +41,16 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = limit // 3
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[len(text) - (limit - head) :]}"
+
+
+def quote(lines: Iterable[str]) -> str:
+    """Lines that go into a request without being the user's words."""
+    return "\n".join(_QUOTE + line for line in lines)
+
+
+def unquoted(request: str) -> str:
+    """The user's own words. Code that they point at must not pass for something that they asked for."""
+    return re.sub(rf"(?m)^{_QUOTE}.*\n?", "", request)
 
 
 @lru_cache(maxsize=8192)  # every turn asks about the same messages

@@ -3,7 +3,7 @@
 import re
 import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import click
@@ -11,8 +11,8 @@ import msgspec
 
 import smolforge
 from smolforge.cli.progress import LiveView
-from smolforge.cli.report import show_review
-from smolforge.cli.terminal import Terminal, err, out
+from smolforge.cli.report import show_evidence, show_review
+from smolforge.cli.terminal import Terminal, err, one_line, out
 from smolforge.events import Asked
 from smolforge.seams import Ask, Emit
 
@@ -59,16 +59,35 @@ def asker(is_wanted: bool) -> Ask | None:
 
 def apply_result(terminal: Terminal, result: "smolforge.Result", *, commit: bool) -> tuple[str, ...]:
     changed = result.apply(commit=commit)
-    if not changed:
-        terminal.line(f"Nothing to write: {result.dir} already has this change{', now committed' * commit}.")
-        return changed
-    if result.verdict != "passed":
+    if changed and result.verdict != "passed":
         terminal.line(f"Note that the verdict is {result.verdict}. {result.reason}", "yellow")
-    files = f"{len(changed)} file{'s' * (len(changed) != 1)}"
-    terminal.line(
-        f"Applied{' and committed' * commit} {files} in {result.dir}. To reverse: smolforge undo {result.run}"
-    )
+    _say_applied(terminal, result, changed, commit)
     return changed
+
+
+def apply_only(
+    terminal: Terminal, result: "smolforge.Result", paths: Sequence[str], *, commit: bool, force: bool, as_json: bool
+) -> int:
+    """Apply some of the files, if they pass by themselves. Returns the exit status."""
+    from smolforge import selections
+
+    with closing(LiveView(err())) as view:
+        chosen = selections.apply(result.run, paths, force=force, commit=commit, on_event=view)
+    fields = msgspec.structs.asdict(chosen)
+    evidence = {name: fields[name] for name in ("verdict", "reason", "checks", "findings", "mutants")}
+    part = msgspec.structs.replace(result, stopped="done", excused=(), **evidence)
+    if as_json:
+        print_json({"run": result.run, **fields})
+    else:
+        show_evidence(terminal, part)
+    if not chosen.applied:
+        terminal.line("Nothing was written, since these files do not pass. Choose others, or add --force.")
+        return part.exit_code
+    _say_applied(terminal, result, chosen.changed, commit)
+    if chosen.left_out:
+        rest = one_line(", ".join(chosen.left_out), 300)
+        terminal.line(f"Still pending: {rest}. To take the rest: smolforge apply {result.run}")
+    return 0
 
 
 def print_json(value: object) -> None:
@@ -152,6 +171,16 @@ def _choose(terminal: Terminal, offer: str) -> tuple[str, str]:
     except click.Abort:
         terminal.line()
         return "k", ""
+
+
+def _say_applied(terminal: Terminal, result: "smolforge.Result", changed: Sequence[str], commit: bool) -> None:
+    if not changed:
+        terminal.line(f"Nothing to write: {result.dir} already has this change{', now committed' * commit}.")
+        return
+    files = f"{len(changed)} file{'s' * (len(changed) != 1)}"
+    terminal.line(
+        f"Applied{' and committed' * commit} {files} in {result.dir}. To reverse: smolforge undo {result.run}"
+    )
 
 
 def _say_kept(terminal: Terminal, result: "smolforge.Result") -> None:

@@ -8,7 +8,7 @@ import click
 
 import smolforge
 from smolforge.cli import options
-from smolforge.cli.decide import apply_result, print_json
+from smolforge.cli.decide import apply_only, apply_result, print_json
 from smolforge.cli.report import diff_lines, show_review
 from smolforge.cli.terminal import VERDICT_STYLES, err, one_line, out
 
@@ -80,12 +80,22 @@ def diff(name: str, dir: str | None) -> None:
 @options.project
 @click.option("--commit", is_flag=True, help="Also commit the change, and nothing else.")
 @click.option("--branch", metavar="NAME", help="Instead, make a branch with a commit for each checkpoint.")
+@click.option("--only", multiple=True, metavar="PATH", help="Just this file or folder, if that passes. Repeatable.")
+@click.option("--force", is_flag=True, help="With --only: write the files whatever their verdict.")
 @options.as_json
-def apply(name: str, dir: str | None, commit: bool, branch: str | None, as_json: bool) -> None:
+def apply(
+    name: str, dir: str | None, commit: bool, branch: str | None, only: tuple[str, ...], force: bool, as_json: bool
+) -> int:
     """Write a run's change into the project, whole or not at all."""
     if commit and branch is not None:
         raise click.UsageError("Choose one of --commit and --branch.")
+    if only and branch is not None:
+        raise click.UsageError("Choose one of --only and --branch.")
+    if force and not only:
+        raise click.UsageError("--force goes with --only. A whole change is applied whatever its verdict.")
     result, notes = load_change(name, dir), err() if as_json else out()
+    if only:
+        return apply_only(notes, result, only, commit=commit, force=force, as_json=as_json)
     if branch is None:
         done: dict[str, object] = {"changed": apply_result(notes, result, commit=commit)}
     else:
@@ -97,6 +107,7 @@ def apply(name: str, dir: str | None, commit: bool, branch: str | None, as_json:
         notes.line(f"Your folder is unchanged. To work on it: git switch {shlex.quote(branch)}")
     if as_json:
         print_json({"run": result.run, **done})
+    return 0
 
 
 @click.command()

@@ -28,6 +28,11 @@ def show_review(terminal: Terminal, review: Review, *, full: bool = False, diff:
     terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
 
 
+def show_evidence(terminal: Terminal, review: Review) -> None:
+    lines = [*_verdict(review), *_checks(review), *_findings(review), ("",)]
+    terminal.write("".join(terminal.paint(*line) + "\n" for line in lines))
+
+
 def diff_lines(diff: str) -> Iterator[Line]:
     in_hunk = False
     for line in diff.removesuffix("\n").split("\n") if diff else ():

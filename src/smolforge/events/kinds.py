@@ -147,9 +147,10 @@ class TimedOut(Event, frozen=True):
 
 
 class Told(Event, frozen=True):
-    """The loop's own word to the model."""
+    """The loop's own word to the model, or the user's in the middle of the work."""
 
     text: str
+    by_user: bool = False
 
 
 class Snapshot(Event, frozen=True):
@@ -228,9 +229,17 @@ class RunEnded(Event, frozen=True):
     environment: str = ""
 
 
+class SelectionVerified(Event, frozen=True):
+    """The verdict on a part of the change, which the user chose. It has no bearing on the run's own."""
+
+    tree: str
+    judgement: Judgement
+
+
 class Applied(Event, frozen=True):
     tree: str
     commit: str | None = None
+    is_partial: bool = False  # some files of the change are still pending
 
 
 class Undone(Event, frozen=True):

@@ -103,7 +103,7 @@ def _fates(events: Sequence[Event], name: str, run: str) -> tuple[dict[str, Fate
             case Snapshot(tree):
                 trees.append(tree)
             case Applied(tree) if applied[-1][0] != tree:
-                applied.append((tree, len(trees)))
+                applied.append((tree, applied[-1][1] if event.is_partial else len(trees)))
             case Rebased(base):
                 applied[-1] = base, applied[-1][1]
             case Undone() if len(applied) > 1:

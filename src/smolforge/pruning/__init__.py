@@ -20,7 +20,8 @@ def prune(days: float, *, unapplied: bool = False, dry_run: bool = False) -> Ite
     is_busy = False
     try:
         with closing(Store(home)) as store:
-            for item in Folders(store, orders).prune([*home.glob("verify-*"), *home.glob("grade-*")]):
+            scratch = [folder for kind in ("verify", "grade", "aside") for folder in home.glob(f"{kind}-*")]
+            for item in Folders(store, orders).prune(scratch):
                 is_busy |= item.reason == IN_USE
                 yield item
         yield from caches.prune(home, runs.all_runs(), orders, is_busy=is_busy)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,7 @@ class Workspace:
         self._working = WorkingCopy(state, layout, snapshots, copy)
         self._narrow: NarrowCopy | None = None  # the same copy, under --read or --write
         self._lock = threading.Lock()
+        self._checkouts = state / "checkouts"
         self.root = Path(layout.root)
         self.copy = self._working.path
         self.base = layout.base
@@ -69,12 +70,45 @@ class Workspace:
         state = state.resolve()
         return cls(state, Layout.load(state), Snapshots(state / "snapshots"))
 
+    @classmethod
+    def rebuild(cls, state: Path, description: bytes, pack: bytes) -> "Workspace":
+        """Make a workspace in `state` from another machine's `description` and a pack that holds its base."""
+        from smolforge.workspace.transfer import rebuild
+
+        with _explained(f"set the project up in {state}"):
+            rebuild(state, description, pack)
+        return cls.open(state)
+
+    def description(self) -> bytes:
+        from smolforge.workspace.transfer import describe
+
+        return describe(self._layout)
+
+    def pack(self, trees: Sequence[str], known: Sequence[str] = ()) -> bytes:
+        """These snapshots, for a workspace that has the `known` ones."""
+        from smolforge.workspace.transfer import pack
+
+        return pack(self._snapshots, trees, known)
+
+    def unpack(self, pack: bytes, trees: Sequence[str]) -> None:
+        """Take in a pack. Raises SmolforgeError unless these snapshots are then whole and stay in the project."""
+        from smolforge.workspace.transfer import unpack
+
+        unpack(self._snapshots, pack, trees, self.base)
+
     def fork(self, number: int) -> "Workspace":
         """A further copy with the same snapshots, which `restore` makes. Another thread may work in it."""
         fork = Workspace(self._state, self._layout, self._snapshots, f"forks/{number}")
         if self.scope:
             fork._narrow_to(self.scope)
         return fork
+
+    def aside(self, folder: Path) -> "Workspace":
+        """The same snapshots, with an empty copy and all checkouts in this folder, where the run never looks."""
+        aside = Workspace(self._state, self._layout, self._snapshots, str(folder.resolve() / "copy"))
+        aside._checkouts = aside.copy.with_name("checkouts")
+        aside.copy.mkdir()
+        return aside
 
     def narrow(self, settings: Settings, log: Log) -> None:
         """Hold the copy and its snapshots to --read and --write. This comes before any snapshot or restore."""
@@ -89,8 +123,7 @@ class Workspace:
     def _narrow_to(self, scope: "Scope") -> "NarrowCopy":
         from smolforge.workspace.narrow import NarrowCopy
 
-        name = str(self.copy.relative_to(self._state))
-        self._working = self._narrow = NarrowCopy(self._state, self._layout, self._snapshots, name, scope)
+        self._working = self._narrow = NarrowCopy(self._state, self._layout, self._snapshots, str(self.copy), scope)
         return self._narrow
 
     @property
@@ -150,6 +183,27 @@ class Workspace:
                 listing[path] = Entry(EXECUTABLE if executable else FILE, writer.add(data))
             return writer.tree(tree, listing)
 
+    def pick(self, tree: str, source: str, paths: Collection[str]) -> str:
+        """A snapshot like `tree`, in which these paths are as `source` has them."""
+        listing = dict(self._snapshots.listing(tree))
+        for path, entry in difference(listing, self._snapshots.listing(source)).items():
+            if shown(path) in paths and entry:
+                listing[path] = entry
+            elif shown(path) in paths:
+                del listing[path]
+        if clashing := sorted(folders_of(listing) & listing.keys()):
+            raise UsageError(
+                f"{listed(clashing)} would be both a file and a folder. Choose the file and all that is in the folder."
+            )
+        with Writer(self._snapshots) as writer:
+            return writer.tree(tree, listing)
+
+    def entries(self, tree: str, *, only: str | None = None) -> Iterator[tuple[str, int, bytes]]:
+        """Each path with its mode, as `stat` gives it, and its content, which for a link is the target."""
+        for path, entry in sorted(self._snapshots.listing(tree).items()):
+            if only in (None, shown(path)):
+                yield shown(path), int(entry.mode, 8), self._snapshots.read(entry.blob)
+
     def changes(self, a: str, b: str) -> tuple[FileChange, ...]:
         old = self._snapshots.listing(a)
         return tuple(
@@ -161,10 +215,21 @@ class Workspace:
         """A patch for `git apply`."""
         return self._snapshots.diff(a, b)
 
+    def comparison(self, a: str, b: str) -> bytes:
+        """A patch for reading: renames are found, and the content of binary files and those over 8 MB is left out."""
+        return self._snapshots.comparison(a, b)
+
+    def sizes(self, blobs: Sequence[str]) -> list[int]:
+        return self._snapshots.sizes(blobs)
+
+    def blob(self, blob: str) -> bytes:
+        """The content that a `comparison` names on an index line."""
+        return self._snapshots.read(blob)
+
     @contextmanager
     def checkout(self, tree: str) -> Iterator[Path]:
         """A temporary folder that holds a snapshot, to be used in place of `copy`."""
-        path = self._state / "checkouts" / os.urandom(6).hex()
+        path = self._checkouts / os.urandom(6).hex()
         try:
             with _explained("check out the project's files"):
                 path.mkdir(parents=True)
@@ -233,7 +298,7 @@ class Workspace:
         with self._lock:
             delete(self.copy)
             if self.copy.parent == self._state:  # a fork leaves the others' alone
-                delete(self._state / "checkouts")
+                delete(self._checkouts)
                 delete(self._state / "forks")
 
     def close(self) -> None:

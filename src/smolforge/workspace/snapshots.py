@@ -77,6 +77,13 @@ class Snapshots:
     def diff(self, old: str, new: str) -> bytes:
         return self._on_trees(("diff-tree", "-r", "-p", "--binary", "--no-renames"), old, new)
 
+    def comparison(self, old: str, new: str) -> bytes:
+        return self._on_trees(("diff-tree", "-r", "-p", "--full-index", "--find-renames"), old, new)
+
+    def sizes(self, blobs: Sequence[str]) -> list[int]:
+        names = "".join(f"{blob}\n" for blob in blobs).encode()
+        return list(map(int, self.git.run("cat-file", "--batch-check=%(objectsize)", feed=names).split()))
+
     def read(self, blob: str) -> bytes:
         with self._lock:
             # Put back only after a whole answer: one that was interrupted would be taken for the next.
