@@ -26,7 +26,7 @@ from smolforge.events import (
     since,
 )
 from smolforge.prompts import prompt
-from smolforge.seams import Log, MalformedCallError, Model, Stop, Tool, ToolError
+from smolforge.seams import Inbox, Log, MalformedCallError, Model, Stop, Tool, ToolError
 from smolforge.shelf import Shelf
 
 WARN_AT_REPEAT, STUCK_AT_REPEAT = 3, 5
@@ -40,11 +40,14 @@ class Loop:
     tools: Mapping[str, Tool]
     snapshot: Callable[[], None]
     budget: Budget
+    inbox: Inbox = tuple
 
     def run(self, stage: Stage) -> None:
         """Work until the stage is over, or raise Stop."""
         while not self._is_over(stage):
             self.budget.before_request()
+            for text in () if stage.slot else self.inbox():  # a slot is one question, with no room for another
+                self.log.emit(Told(text, by_user=True))
             self._turn(stage)
 
     def compact(self, stage: Stage) -> bool:

@@ -240,7 +240,7 @@ def _summary(started: float, events: Sequence[Event]) -> RunSummary:
     if last(events, Discarded):
         state = "discarded"
     elif ended is None:
-        state = "running" if _is_held(start.run) else "interrupted"
+        state = "running" if is_held(start.run) else "interrupted"
     elif applied[-1:] == [ended.tree]:
         state = "applied"
     elif ended.stopped in ("provider", "cancelled"):
@@ -255,7 +255,7 @@ def _summary(started: float, events: Sequence[Event]) -> RunSummary:
     )
 
 
-def _is_held(run: str) -> bool:
+def is_held(run: str) -> bool:
     try:
         with locked(folder(run), patience=0, shared=True) as is_free:
             return not is_free

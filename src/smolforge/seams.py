@@ -9,6 +9,7 @@ from smolforge.events import Asked, Event, Reply, SandboxReport, Slot, Stopped
 
 Emit = Callable[[Event], None]
 Ask = Callable[[Asked], str]  # the user's answer; empty if the choice is left to the model
+Inbox = Callable[[], Sequence[str]]  # what the user has written since it was last called
 
 
 class SmolforgeError(Exception):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smolforge.extensions import Extensions
-from smolforge.seams import Ask, Model
+from smolforge.seams import Ask, Inbox, Model
 from smolforge.store import Store
 
 
@@ -17,3 +17,4 @@ class Services:
     extensions: Callable[[], Extensions]  # read anew at each start, since the user's trust may have changed
     ask: Ask | None = None  # None: nobody is there
     config: Path | None = None  # the user's folder of settings, with their own AGENTS.md and skills
+    inbox: Inbox = tuple

@@ -1,7 +1,7 @@
 """A run that is open for work. This is the one place where a model and a sandbox are chosen."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
@@ -39,7 +39,7 @@ from smolforge.models.codec import Codec
 from smolforge.prompts import prompt
 from smolforge.runs import OpenRun
 from smolforge.sandboxes import open_backend
-from smolforge.seams import Ask, Emit, Model, OpenSandbox, UsageError
+from smolforge.seams import Ask, Emit, Inbox, Model, OpenSandbox, UsageError
 from smolforge.services import Services
 from smolforge.solve import Solver
 from smolforge.store import RunLog, Store
@@ -57,10 +57,16 @@ class Session:
     """Whatever it opens is closed with `stack`."""
 
     def __init__(
-        self, stack: ExitStack, run: OpenRun, footing: RunStarted | Rebased, settings: Settings, ask: Ask | None = None
+        self,
+        stack: ExitStack,
+        run: OpenRun,
+        footing: RunStarted | Rebased,
+        settings: Settings,
+        ask: Ask | None = None,
+        inbox: Inbox = tuple,
     ) -> None:
         self.run, self.log, self.settings = run, run.log, settings
-        self._ask, self._home = ask, config.home()
+        self._ask, self._inbox, self._home = ask, inbox, config.home()
         backend = open_backend(settings.sandbox)
 
         def workshop(workspace: Workspace, open_sandbox: OpenSandbox, emit: Emit) -> Workshop:
@@ -85,21 +91,20 @@ class Session:
         ask: Ask | None = None,
         plan: str | None = None,
         plan_first: bool = False,
+        name: str = "",
+        inbox: Inbox = tuple,
     ) -> "Session":
         """The run exists only once nothing stands in its way, so a usage error leaves nothing behind."""
-        if plan and plan_first:
-            raise UsageError("Choose one of --plan and --plan-first.")
+        check_planning(plan, plan_first)
         store = stack.enter_context(closing(Store(config.home())))
-        name = runs.new_id()
+        name = name or runs.new_id()
         try:
             stack.enter_context(runs.held(name))
             planning: list[Event] = [plans.adopt(store, str(root), plan, name)] if plan else []
             workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings)))
-            workspace.narrow(settings, log := RunLog(store, name, show))
-            is_new = intent.is_new(workspace.files(workspace.base), settings)
-            start = RunStarted(name, request, str(root), settings, workspace.base, is_new, workspace.left_out, mode)
-            checks = checks_for(workspace, start, settings, request, mode)
-            session = cls(stack, OpenRun(log, workspace, store), start, settings, ask)
+            run = OpenRun(RunLog(store, name, show), workspace, store)
+            start, checks = opening(run, request, settings, mode)
+            session = cls(stack, run, start, settings, ask, inbox)
         except BaseException:
             shutil.rmtree(runs.folder(name), ignore_errors=True)
             raise
@@ -110,19 +115,20 @@ class Session:
     def take_up(
         cls, stack: ExitStack, name: str, options: Mapping[str, object], show: Emit, ask: Ask | None = None
     ) -> "Session":
-        if fixed := [key for key in FIXED if options.get(key) not in (None, ())]:
-            flag = fixed[0].replace("_", "-")
-            raise UsageError(f"--{flag} is fixed when a run starts. Start a new run to change it.")
         run = stack.enter_context(runs.opened(name, show))
-        events = runs.kept(run)
-        before = settings_of(events)
-        settings = config.resumed(run.workspace.root, before, options, show)
-        allowed = tuple(dict.fromkeys((*before.allow_test_changes, *settings.allow_test_changes)))
+        return cls.reopen(stack, run, settings_after(runs.kept(run), run.workspace.root, options, show), ask)
+
+    @classmethod
+    def reopen(
+        cls, stack: ExitStack, run: OpenRun, settings: Settings, ask: Ask | None, inbox: Inbox = tuple, tree: str = ""
+    ) -> "Session":
+        """`tree` is the state of a copy that is gone, if that was ahead of the log."""
+        events, is_gone = runs.kept(run), not run.workspace.copy.exists()
         run.workspace.narrow(settings, run.log)
         # After a kill the copy is ahead of the log, and is the better record of the work.
-        if last(since(events, Continued), RunEnded) or not run.workspace.copy.exists():
-            run.workspace.restore(tree_of(events))
-        session = cls(stack, run, footing_of(events), replace(settings, allow_test_changes=allowed), ask)
+        if last(since(events, Continued), RunEnded) or is_gone:
+            run.workspace.restore(tree or tree_of(events))
+        session = cls(stack, run, footing_of(events), settings, ask, inbox)
         session.solver.settle()
         return session
 
@@ -183,12 +189,38 @@ class Session:
             cache(lambda: config.extensions(root, settings, self.log.emit)),
             self._ask,
             config.user_file().parent,
+            self._inbox,
         )
         return self._models.enter_context(closing(Solver(self.log, self.workshop, main, services, self._team())))
 
     def _free_the_copy(self) -> None:
         if last(since(self.log.events, Continued), RunEnded):
             self.run.workspace.discard_copy()
+
+
+def check_planning(plan: str | None, plan_first: bool) -> None:
+    if plan and plan_first:
+        raise UsageError("Choose one of --plan and --plan-first.")
+
+
+def opening(run: OpenRun, request: str, settings: Settings, mode: Mode) -> tuple[RunStarted, ChecksChosen]:
+    """Narrow a new run's copy, and give its first events."""
+    workspace, base = run.workspace, run.workspace.base
+    workspace.narrow(settings, run.log)
+    is_new = intent.is_new(workspace.files(base), settings)
+    start = RunStarted(run.log.run, request, str(workspace.root), settings, base, is_new, workspace.left_out, mode)
+    return start, checks_for(workspace, start, settings, request, mode)
+
+
+def settings_after(events: Sequence[Event], root: Path, options: Mapping[str, object], show: Emit) -> Settings:
+    """The settings of a run that is taken up again with these options."""
+    if fixed := [key for key in FIXED if options.get(key) not in (None, ())]:
+        flag = fixed[0].replace("_", "-")
+        raise UsageError(f"--{flag} is fixed when a run starts. Start a new run to change it.")
+    before = settings_of(events)
+    settings = config.resumed(root, before, options, show)
+    allowed = tuple(dict.fromkeys((*before.allow_test_changes, *settings.allow_test_changes)))
+    return replace(settings, allow_test_changes=allowed)
 
 
 def settings_for(root: Path, options: Mapping[str, object], show: Emit) -> Settings:

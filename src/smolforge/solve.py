@@ -189,12 +189,13 @@ class Solver:
             # The clock starts here, so that a download is not charged to the run.
             settings, tools = self._view.settings, self._toolbox[0]
             budget = self.budget or Budget(self.log, settings, time.monotonic() + settings.max_seconds)
-            self._loop = Loop(self.log, self.model, tools, self.referee.snapshot, budget)
+            self._loop = Loop(self.log, self.model, tools, self.referee.snapshot, budget, self.services.inbox)
         return self._loop
 
     def _attempt(self, team: Team) -> Finish:
         def solve(log: Log, workshop: Workshop, model: Model, budget: Budget) -> None:
-            with closing(Solver(log, workshop, lambda: model, replace(self.services, ask=None), budget=budget)) as one:
+            services = replace(self.services, ask=None, inbox=tuple)
+            with closing(Solver(log, workshop, lambda: model, services, budget=budget)) as one:
                 one.solve()
 
         loop = self._open_loop()

@@ -30,6 +30,7 @@ from smolforge.events import (
     request_of,
     since,
     tree_of,
+    words_of,
     work_of,
 )
 from smolforge.prompts import prompt
@@ -45,7 +46,7 @@ def essentials(events: Sequence[Event]) -> str:
     work = work_of(events)
     request, *feedback = [
         *(event.request for event in every(work, RunStarted)),
-        *(event.feedback for event in every(work, Continued) if event.feedback),
+        *filter(None, map(words_of, work)),
     ]
     if mode_of(events) == "chat" and feedback:  # a chat has no end, so only its latest message can be kept whole
         request, feedback = shorten("\n\n".join([request, *feedback[:-1]]), EARLIER_MESSAGES), feedback[-1:]

@@ -20,6 +20,7 @@ from smolforge.events.kinds import (
     Snapshot,
     StepStarted,
     TestsLocked,
+    Told,
 )
 from smolforge.events.orders import Settings
 from smolforge.events.records import Mode, Usage
@@ -100,8 +101,15 @@ def tree_of(events: Sequence[Event]) -> str:
 def request_of(events: Sequence[Event]) -> str:
     """The request, with all that the user added to it."""
     work = work_of(events)
-    feedback = [event.feedback for event in every(work, Continued) if event.feedback and not event.aside]
-    return "\n\n".join([*(event.request for event in every(work, RunStarted)), *feedback])
+    feedback = [words_of(event) for event in work if not (isinstance(event, Continued) and event.aside)]
+    return "\n\n".join([*(event.request for event in every(work, RunStarted)), *filter(None, feedback)])
+
+
+def words_of(event: Event) -> str:
+    """What the user added to the request with this event, if anything."""
+    if isinstance(event, Told):
+        return event.text if event.by_user else ""
+    return event.feedback if isinstance(event, Continued) else ""
 
 
 def spent(events: Sequence[Event]) -> Usage:

@@ -3,7 +3,7 @@
 import time
 
 from smolforge.events import Answered, Asked, every, round_of
-from smolforge.seams import ToolError
+from smolforge.seams import Ask, Log, ToolError
 from smolforge.tools.bench import Bench, Offer
 from smolforge.tools.function import FunctionTool
 
@@ -21,12 +21,16 @@ def offers(bench: Bench) -> list[Offer]:
             raise ToolError(f"Ask in 1 to {MAX_LENGTH} characters, with at most {MAX_OPTIONS} options.")
         if len(every(round_of(bench.log.events), Asked)) >= MAX_QUESTIONS:
             raise ToolError(f"That is enough questions. {_CHOOSE}")
-        asked, began = Asked(question.strip(), options), time.monotonic()
-        bench.log.emit(asked)
-        answer = bench.services.ask(asked).strip() if bench.services.ask else ""
-        answer = answer.encode("utf-8", "replace").decode()
-        answer = {str(number): option for number, option in enumerate(options, 1)}.get(answer, answer)
-        bench.log.emit(Answered(answer, time.monotonic() - began))
-        return answer or f"There is no answer. {_CHOOSE}"
+        bench.log.emit(asked := Asked(question.strip(), options))
+        return hear(bench.log, asked, bench.services.ask)
 
     return [Offer(FunctionTool(ask), "prompt" if bench.services.ask else "shelf")]
+
+
+def hear(log: Log, asked: Asked, ask: Ask | None) -> str:
+    """Wait for the answer to a question that is in the log, and give the call's result."""
+    began = time.monotonic()
+    answer = (ask(asked).strip() if ask else "").encode("utf-8", "replace").decode()
+    answer = {str(number): option for number, option in enumerate(asked.options, 1)}.get(answer, answer)
+    log.emit(Answered(answer, time.monotonic() - began))
+    return answer or f"There is no answer. {_CHOOSE}"
