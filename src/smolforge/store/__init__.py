@@ -56,14 +56,14 @@ class Store:
         query = f"SELECT type, body FROM events WHERE run = ? {only} ORDER BY id"
         with self._errors():
             rows = self._db.execute(query, (run, *(kind.__name__ for kind in kinds))).fetchall()
-            return [self._decode(kind, body) for kind, body in rows]
+            return [self.decode(kind, body) for kind, body in rows]
 
     def trace(self, run: str) -> list[tuple[str, float, Event]]:
         """The events of a run and of its attempts as they happened, each after the name of its log and its time."""
         query = f"SELECT run, time, type, body FROM events WHERE {_FAMILY} ORDER BY id"
         with self._errors():
             rows = self._db.execute(query, {"run": run})
-            return [(log, when, self._decode(kind, body)) for log, when, kind, body in rows.fetchall()]
+            return [(log, when, self.decode(kind, body)) for log, when, kind, body in rows.fetchall()]
 
     def updated(self, run: str) -> float | None:
         """The time of a run's latest event, if it has any."""
@@ -105,7 +105,7 @@ class Store:
                 time.sleep(0.05)
         self._db.executescript(_SCHEMA)
 
-    def _decode(self, kind: str, body: str) -> Event:
+    def decode(self, kind: str, body: str) -> Event:
         if kind not in _KINDS:
             raise self._too_new()
         return msgspec.json.decode(body, type=_KINDS[kind])

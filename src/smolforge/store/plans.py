@@ -17,6 +17,7 @@ CREATE TABLE IF NOT EXISTS plans (
     project BLOB NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (project, name)
 )
 """
+_UPSERT = "INSERT INTO plans VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET body = excluded.body"
 
 
 class Kept(Record, frozen=True):
@@ -52,6 +53,10 @@ class Plans:
         """Oldest first."""
         with self.store.transaction(write=False) as db:
             return self._read(db)
+
+    def bodies(self) -> dict[str, str]:
+        """Each plan as JSON, for `exchange`."""
+        return {kept.plan.name: msgspec.json.encode(kept).decode() for kept in self.all()}
 
     def find(self, name: str) -> Kept | None:
         with self.store.transaction(write=False) as db:
@@ -113,8 +118,21 @@ class Plans:
 
     def _write(self, db: sqlite3.Connection, kept: Kept) -> Kept:
         db.execute(_SCHEMA)
-        db.execute(
-            "INSERT INTO plans VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET body = excluded.body",
-            (self._key, kept.plan.name, msgspec.json.encode(kept).decode()),
-        )
+        db.execute(_UPSERT, (self._key, kept.plan.name, msgspec.json.encode(kept).decode()))
         return kept
+
+
+def exchange(db: sqlite3.Connection, project: str, name: str, old: str | None, new: str | None) -> None:
+    """Repeat a change that was made to a copy of the plans. None is no plan. Raises PlanError."""
+    key = (project.encode("utf-8", "surrogateescape"), checked_name(name))
+    db.execute(_SCHEMA)
+    (now,) = db.execute("SELECT body FROM plans WHERE project = ? AND name = ?", key).fetchone() or (None,)
+    found, expected, wanted = (body and msgspec.json.decode(body, type=Kept) for body in (now, old, new))
+    if found not in (expected, wanted):
+        raise PlanError(f"The plan {name} was changed here while the run was with a worker. Resume the run to go on.")
+    if not wanted:
+        db.execute("DELETE FROM plans WHERE project = ? AND name = ?", key)
+    elif valid(wanted.plan).name == name:
+        db.execute(_UPSERT, (*key, new))
+    else:
+        raise PlanError(f"The plan {name} came under another plan's name.")
