@@ -20,7 +20,7 @@ def prune(days: float, *, unapplied: bool = False, dry_run: bool = False) -> Ite
     is_busy = False
     try:
         with closing(Store(home)) as store:
-            scratch = [folder for kind in ("verify", "grade", "aside") for folder in home.glob(f"{kind}-*")]
+            scratch = [folder for kind in ("verify", "grade", "aside", "job") for folder in home.glob(f"{kind}-*")]
             for item in Folders(store, orders).prune(scratch):
                 is_busy |= item.reason == IN_USE
                 yield item

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from smolforge.events import Asked, Event, Record
+from smolforge.events import Asked, Event, Record, Verdict
 from smolforge.seams import UsageError
 
 State = Literal["queued", "running", "waiting_for_answer", "waiting_for_review", "succeeded", "failed", "canceled"]
@@ -19,10 +19,13 @@ class Status(Record, frozen=True):
     error: str = ""  # why the latest job ended without a verdict
     question: Asked | None = None  # set while it is waiting for an answer
     worker: str = ""  # the one that has it now
+    verdict: Verdict | None = None  # None while it is busy
+    applied: bool = False
+    discarded: bool = False
 
 
 class Logged(Record, frozen=True):
-    """A stored event. Ids grow within a run, with gaps, and are the same after a restart."""
+    """A stored event. Ids grow over all runs, with gaps, and are the same after a restart."""
 
     run: str
     id: int

@@ -1,0 +1,70 @@
+"""The real server, three workers and PostgreSQL, through a kill of a worker and then of the server."""
+
+import re
+from collections import Counter
+from itertools import repeat
+
+from model_server import ModelServer, call
+from projects import write
+from worker.harness import serving, until
+
+from smolforge import history
+from smolforge.events import Applied, RunEnded, RunStarted
+from smolforge.worker import BUSY
+
+RUNS = 100
+
+
+def reply(request):
+    """It goes by the conversation alone, so it answers the same whichever worker asks."""
+    number, latest = re.search(r"Write note (\d+)", str(request))[1], request["messages"][-1]
+    if latest["role"] == "tool" and not latest["content"].startswith("Error"):
+        return "Done."
+    return call("write", path=f"notes/{number}.txt", content=f"note {number}\n")
+
+
+def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
+    project = write(tmp_path / "project", {"notes/keep.txt": "", "main.py": ""})
+
+    def start(client, number):
+        body, key = {"request": f"Write note {number}"}, {"Idempotency-Key": f"start-{number}"}
+        return client.post("/api/runs", json=body, headers=key).raise_for_status().json()["run"]
+
+    def apply(client, run):
+        client.post(f"/api/runs/{run}/apply", json={}, headers={"Idempotency-Key": run}).raise_for_status()
+
+    def states(client):
+        return {run: client.get(f"/api/runs/{run}").raise_for_status().json()["state"] for run in runs}
+
+    def count(where):
+        return pool.query(f"SELECT count(*) FROM smolforge_jobs WHERE {where}")[0][0]
+
+    with ModelServer(repeat(reply)) as model:
+        options = ("--database-url", pool.url, "--model", "chat:scripted", "--base-url", model.url, "--no-check")
+        with serving(project, *options) as (server, client):
+            runs = [start(client, number) for number in range(RUNS)]
+            victim, *_ = (pool.add("--jobs", "2", "--lease", lease) for lease in ("5", "30", "30"))
+            until(lambda: count("closed") >= 15, 240)
+            until(lambda: count(f"NOT finished AND parcels > 0 AND worker LIKE '%-{victim.pid}-%'") == 2, 240)
+            victim.kill()
+            until(lambda: count("closed") >= 40, 240)
+            early = [run for run, state in states(client).items() if state not in BUSY]
+            for run in early:
+                apply(client, run)
+            server.kill()
+        taken_in = count("closed")
+        until(lambda: count("finished") >= taken_in + 5, 240)  # the workers go on without a server
+        with serving(project, *options) as (server, client):
+            assert [start(client, number) for number in range(RUNS)] == runs
+            until(lambda: count("closed") == RUNS, 480)
+            for run in runs:
+                apply(client, run)
+            assert set(states(client).values()) == {"succeeded"}
+
+    assert 40 <= len(early) <= taken_in < RUNS
+    assert count("deaths > 0") >= 1
+    assert len(set(runs)) == count("true") == RUNS
+    for number, run in enumerate(runs):
+        kinds = Counter(type(event) for _, event in history.timeline(run, None))
+        assert (kinds[RunStarted], kinds[RunEnded], kinds[Applied]) == (1, 1, 1)
+        assert (project / f"notes/{number}.txt").read_text() == f"note {number}\n"
