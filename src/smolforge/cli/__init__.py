@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from smolforge.cli import archive, chat, checkpoints, evaluate, explain, history, memory, options, plan, work, worker
+from smolforge.cli import archive, chat, checkpoints, evaluate, explain, history, memory, options, plan, serve, work, worker
 from smolforge.cli.decide import print_json
 from smolforge.cli.terminal import err, out
 from smolforge.seams import ConflictError, SmolforgeError
@@ -48,7 +48,7 @@ for command in (
     *(work.run, chat.chat, explain.explain, work.revise, work.resume, work.verify, evaluate.evaluate),
     *(history.list_runs, history.show, history.diff, history.apply, history.undo, history.discard),
     *(archive.search, archive.replay, archive.export, archive.gc),
-    *(checkpoints.checkpoints, checkpoints.rewind, plan.plan, memory.memory, worker.worker),
+    *(checkpoints.checkpoints, checkpoints.rewind, plan.plan, memory.memory, serve.serve, worker.worker),
 ):
     smolforge.add_command(command)
 

@@ -85,7 +85,9 @@ def change(
                 proven.add(error.step.check)
 
 
-def save(folder: Folder, base: Plan, edited: Plan, show: Emit = runs.ignore) -> Plan:
+def save(
+    folder: Folder, base: Plan, edited: Plan, show: Emit = runs.ignore, options: Mapping[str, object] | None = None
+) -> Plan:
     """Store an edit of `base`, beside whatever has changed since. Raises ClashError."""
 
     def merge(stored: Plan) -> Plan:
@@ -94,7 +96,7 @@ def save(folder: Folder, base: Plan, edited: Plan, show: Emit = runs.ignore) -> 
             raise ClashError(clashes, stored, numbered(plan, 0)[0])
         return plan
 
-    return change(folder, base.name, merge, show)
+    return change(folder, base.name, merge, show, options)
 
 
 def remove(folder: Folder, name: str) -> Plan:
