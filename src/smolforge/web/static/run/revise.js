@@ -1,0 +1,45 @@
+// Sends the user's message and line comments back to the model.
+
+import { post } from "../lib/api.js";
+import { dialog } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { drafted, type } from "../lib/drafts.js";
+import { go } from "../lib/router.js";
+import { field, iconButton, pill } from "../lib/widgets.js";
+import { count, visible } from "../lib/words.js";
+import { linesOf } from "../diff/comments.js";
+
+export function requestChanges(watch, comments) {
+  const text = drafted(`${watch.id}:revision`, h("textarea", { rows: 4, required: !comments.written.length }));
+  function entry(comment) {
+    function remove() {
+      comments.remove(comment);
+      item.remove();
+      text.required = !comments.written.length;
+      text.focus();
+    }
+    const item = h("li.line",
+      h("div.grow",
+        h("p.hint", h("span.mono", visible(comment.path)), `, ${linesOf(comment)} `, !comments.isCurrent(comment) && pill({ label: "The line has changed since", tone: "warn" })),
+        h("p.wrap", comment.text)),
+      iconButton("trash", "Delete comment", remove));
+    return item;
+  }
+  async function act() {
+    const { written } = comments;
+    const current = written.filter((comment) => comments.isCurrent(comment));
+    // A line number of an earlier version would point at something else, so those comments go with their quotation.
+    const outdated = written.filter((comment) => !current.includes(comment)).map((each) => `In ${each.path}, about \`${each.quote.trim()}\`: ${each.text}`);
+    await post(`${watch.path}/revise`, {
+      text: [text.value, ...outdated].filter(Boolean).join("\n\n"),
+      comments: current.map(({ path, side, line, end_line, text: words }) => ({ path, side, line, end_line, text: words })),
+    });
+    type(text, "");
+    comments.clear();
+    await watch.refresh();
+    go("runs", watch.id);
+  }
+  const { written } = comments;
+  const hint = written.length ? `Optional. It goes with your ${count(written.length, "line comment")}.` : watch.diff?.files.length > 0 && "To comment on a line of the diff, click its number.";
+  dialog("Request changes", [field("What should change?", text, hint), written.length > 0 && h("ul.card.rows", written.map(entry))], { confirm: "Send to the model", act });
+}
