@@ -43,7 +43,7 @@ export function changes(watch, comments, selection, signal) {
     const notes = notesOf(result);
     const isSplit = recall("layout") === "split" && !narrow.matches;
     const now = JSON.stringify([diff?.tree, diff?.added, diff?.removed, [...notes], isSplit, !diff && problems.diff?.message, !diff?.files.length && isBusy(watch.run)]);
-    element.classList.toggle("frozen", !result);
+    element.classList.toggle("frozen", !selection.isOpen);
     if (now === drawn) return;
     [views, choosers, drawn] = [new Map(), new Map(), now];
     head.hidden = !diff?.files.length;

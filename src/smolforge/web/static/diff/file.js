@@ -51,7 +51,7 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
     return place?.row.appendChild(commentBox(comments, comment, () => place.gutter.focus()));
   }
   function begin(at, isRange) {
-    if (!watch.result) return;
+    if (!watch.result || watch.result.discarded) return;
     const [side, digits] = at.split(":");
     const ends = [Number(digits), isRange && anchor?.side === side ? anchor.line : Number(digits)];
     const [line, end] = [Math.min(...ends), Math.max(...ends)];

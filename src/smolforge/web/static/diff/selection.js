@@ -35,7 +35,8 @@ export class Selection {
   }
 
   isApplied(path) {
-    return this.#applied.has(path) || Boolean(this.#watch.result?.applied);
+    const { state, applied, discarded } = this.#watch.run;
+    return this.#applied.has(path) || (state === "succeeded" && applied && !discarded);
   }
 
   set(paths, isChosen) {

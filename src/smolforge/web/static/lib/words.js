@@ -20,9 +20,10 @@ const STATES = {
 export const isBusy = ({ state }) => ["queued", "running", "waiting_for_answer"].includes(state);
 
 export function stateOf(status) {
-  if (!isBusy(status) && status.discarded) return { label: "Discarded", tone: "plain", icon: "trash" };
-  if (!isBusy(status) && status.applied) return { label: "Applied", tone: "done", icon: "apply" };
-  return STATES[status.state];
+  if (status.state === "succeeded" && status.applied) {
+    return { label: status.discarded ? "Partly applied" : "Applied", tone: "done", icon: "apply" };
+  }
+  return status.discarded ? { label: "Discarded", tone: "plain", icon: "trash" } : STATES[status.state];
 }
 
 export const number = (value) => value.toLocaleString("en-US");

@@ -15,7 +15,7 @@ export function composer(watch) {
   const message = messageForm(watch);
   watch.on(["run"], () => {
     showQuestion(watch.run.question);
-    message.hidden = Boolean(watch.run.question) || !(isBusy(watch.run) || watch.run.started);
+    message.hidden = Boolean(watch.run.question) || watch.run.discarded || !(isBusy(watch.run) || watch.run.started);
   });
   return h("div.composer", asking, message);
 }

@@ -24,9 +24,9 @@ export function decisionBar(watch, comments, selection) {
         left > 0 && !discarded && button("Apply and commit", () => act.apply(true), { style: "quiet", icon: "apply", disabled: !chosen }),
         total > 0 && download("patch", "Download the patch"),
         download("project", "Download the project"),
-        !discarded && !applied && button("Discard", act.discard, { style: "quiet.bad", icon: "trash" })),
+        !discarded && (left > 0 || !total) && button(applied ? "Discard the rest" : "Discard", act.discard, { style: "quiet.bad", icon: "trash" })),
       applied > 0 && button("Undo", act.undo, { icon: "undo", "data-key": left ? "undo" : "main" }),
-      button(["Request changes", notes > 0 && h("span.badge", String(notes))], () => requestChanges(watch, comments), { "data-key": "revise" }),
+      !discarded && button(["Request changes", notes > 0 && h("span.badge", String(notes))], () => requestChanges(watch, comments), { "data-key": "revise" }),
       left > 0 && !discarded && button(label, () => act.apply(false), { style: isPassed ? "primary" : "", icon: "apply", disabled: !chosen, "data-key": "main" }),
     ];
   });
@@ -47,10 +47,10 @@ export function decisionBar(watch, comments, selection) {
 }
 
 function standing({ total, applied, chosen, discarded, folder }) {
-  if (discarded) return "This change was discarded.";
+  if (discarded && !applied) return "This change was discarded.";
   if (!total) return "No file changed.";
   if (applied === total) return [icon("check", "done"), `Applied to ${folder}.`];
-  if (applied) return `${applied} of ${count(total, "file")} applied to ${folder}.`;
+  if (applied) return `${applied} of ${count(total, "file")} applied to ${folder}${discarded ? ", and the rest discarded" : ""}.`;
   return chosen && chosen < total ? "A part of the change is verified again before it is applied." : "Your folder is unchanged until you apply.";
 }
 

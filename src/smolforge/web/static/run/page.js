@@ -2,8 +2,9 @@
 
 import { post } from "../lib/api.js";
 import { fill, h, isTyping, region } from "../lib/dom.js";
+import { keep } from "../lib/drafts.js";
 import { icon } from "../lib/icons.js";
-import { href, titled } from "../lib/router.js";
+import { go, href, titled } from "../lib/router.js";
 import { button, callout, failure, loading, pill, when } from "../lib/widgets.js";
 import { baseName, firstLine, isBusy, stateOf, visible } from "../lib/words.js";
 import { activityTab } from "./activity.js";
@@ -34,12 +35,12 @@ export function runPage(visit) {
 
   function show() {
     if (!watch.run) return fill(panel, watch.problems.run ? failure(watch.problems.run, watch.reload) : loading());
-    const { run, state, request, dir, created, applied, discarded, error } = watch.run;
+    const { run, state, request, dir, created, applied, discarded, error, started } = watch.run;
     // With no tab in the address the page follows the run, but never away from somebody who is typing.
     const fitting = shown && isTyping() && document.activeElement.value ? shown : watch.result ? "review" : "activity";
     const name = TABS.has(asked) ? asked : fitting;
     titled.tell(firstLine(request, 60));
-    showHead({ run, state, title: firstLine(request), dir, created, applied, discarded, error });
+    showHead({ run, state, title: firstLine(request), dir, created, applied, discarded, error, started });
     showTabs(name, isBusy(watch.run));
     if (name === shown) return;
     if (!built.size) fill(panel);
@@ -61,8 +62,15 @@ export function runPage(visit) {
 
 function heading(status, watch) {
   const cancel = () => post(`${watch.path}/cancel`).then(watch.refresh);
+  function reuse() {
+    keep("task:request", watch.run.request);
+    go("");
+  }
+  const action = isBusy(status)
+    ? button("Cancel run", cancel, { icon: "stop", "data-key": "action" })
+    : (!status.started || status.discarded) && button("Start over", reuse, { icon: "undo", "data-key": "action" });
   return [
-    h("div.row.top", h("h1.grow", status.title), isBusy(status) && button("Cancel run", cancel, { icon: "stop", "data-key": "cancel" })),
+    h("div.row.top", h("h1.grow", status.title), action),
     h("div.row.wrapping",
       h("span", { role: "status" }, pill(stateOf(status))),
       h("span.meta",

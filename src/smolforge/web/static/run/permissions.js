@@ -32,7 +32,7 @@ function report(given, environment) {
       ])),
       card("Sandbox and network", facts([
         ["Sandbox", given.backend || pending],
-        ["Network", given.network],
+        ["Network", given.network || pending],
         ["Shell", given.shell ? "The model may run commands" : "The model may not run commands"],
         ["Dependencies", environment],
         ["Hosts allowed", list(given.hosts_allowed)],

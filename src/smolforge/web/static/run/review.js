@@ -3,7 +3,7 @@
 import { get, post, request } from "../lib/api.js";
 import { fill, h, region } from "../lib/dom.js";
 import { prose } from "../lib/prose.js";
-import { go, href } from "../lib/router.js";
+import { href } from "../lib/router.js";
 import { button, callout, card, link, loading } from "../lib/widgets.js";
 import { cost, count, duration, isBusy, number } from "../lib/words.js";
 import { changes } from "../diff/changes.js";
@@ -49,7 +49,7 @@ function account({ summary, assumptions, questions, usage, model }) {
 }
 
 function proposal(watch, { plan, dir, assumptions, discarded }, comments) {
-  const approve = () => post(`${watch.path}/resume`).then(watch.refresh).then(() => go("runs", watch.id));
+  const approve = () => watch.continueWith("resume");
   const steps = h("div", planSteps(plan, { full: true }));
   // It is approved as it is stored, and the user may have edited it since it was proposed.
   get("/plans", { dir }).then(({ plans }) => fill(steps, planSteps(plans.find(({ name }) => name === plan.name) ?? plan, { full: true })), () => {});

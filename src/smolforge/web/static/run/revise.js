@@ -1,10 +1,8 @@
 // Sends the user's message and line comments back to the model.
 
-import { post } from "../lib/api.js";
 import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { drafted, type } from "../lib/drafts.js";
-import { go } from "../lib/router.js";
 import { field, iconButton, pill } from "../lib/widgets.js";
 import { count, visible } from "../lib/words.js";
 import { linesOf } from "../diff/comments.js";
@@ -30,14 +28,12 @@ export function requestChanges(watch, comments) {
     const current = written.filter((comment) => comments.isCurrent(comment));
     // A line number of an earlier version would point at something else, so those comments go with their quotation.
     const outdated = written.filter((comment) => !current.includes(comment)).map((each) => `In ${each.path}, about \`${each.quote.trim()}\`: ${each.text}`);
-    await post(`${watch.path}/revise`, {
+    await watch.continueWith("revise", {
       text: [text.value, ...outdated].filter(Boolean).join("\n\n"),
       comments: current.map(({ path, side, line, end_line, text: words }) => ({ path, side, line, end_line, text: words })),
     });
     type(text, "");
     comments.clear();
-    await watch.refresh();
-    go("runs", watch.id);
   }
   const { written } = comments;
   const hint = written.length ? `Optional. It goes with your ${count(written.length, "line comment")}.` : watch.diff?.files.length > 0 && "To comment on a line of the diff, click its number.";

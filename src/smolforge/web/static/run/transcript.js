@@ -59,6 +59,8 @@ function entryOf(event) {
       return event.checks.length > 0 && h("div.card.rows", event.checks.map((check) => checkRow(loggedCheck(check), { label: "Before the change" })));
     case "Verified":
       return judged("", event.judgement);
+    case "SelectionVerified":
+      return judged("The selected files: ", event.judgement);
     case "AttemptEnded":
       return judged(`Attempt ${event.number}: `, event.judgement);
     case "Chosen":
@@ -93,7 +95,7 @@ function remarkOf(event) {
       return event.edited.length > 0 && line("info", event.conflicts.length ? "warn" : "plain", `Your edits reached the copy: ${event.edited.join(", ")}.`,
         event.conflicts.length > 0 && ` Your lines replaced the model's in ${event.conflicts.join(", ")}.`);
     case "Applied":
-      return line("apply", "done", event.commit ? `Applied, and committed as ${event.commit.slice(0, 8)}.` : "Applied to your folder.");
+      return line("apply", "done", event.is_partial ? "Applied in part" : "Applied", event.commit ? `, and committed as ${event.commit.slice(0, 8)}.` : " to your folder.");
     case "Undone":
       return line("undo", "plain", "Taken out of your folder again.");
     case "Discarded":

@@ -1,10 +1,9 @@
 // The verdict, why it is so, and each piece of evidence behind it.
 
-import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { inline } from "../lib/prose.js";
-import { go, href } from "../lib/router.js";
+import { href } from "../lib/router.js";
 import { button, fold, output } from "../lib/widgets.js";
 import { VERDICTS, count, firstLine, place, tally, visible } from "../lib/words.js";
 import { disagreement } from "../diff/notes.js";
@@ -43,9 +42,10 @@ export function verdictCard(watch, result, asked, reveal) {
   const where = (at) => (result.files.some(({ path }) => path === at.path)
     ? h("button.place", { type: "button", onclick: () => reveal(at.path, at.line) }, place(at))
     : h("code", place(at)));
-  const again = (route, body) => () => post(`${watch.path}/${route}`, body).then(watch.refresh).then(() => go("runs", watch.id));
+  const resume = (options) => watch.continueWith("resume", { options });
   const tests = [...new Set(result.findings.filter(({ kind, path }) => path && ABOUT_TESTS.has(kind)).map(({ path }) => path))];
-  const allowed = [
+  const allow = () => resume({ allow_test_changes: allowed() });
+  const allowed = () => [
     ...(watch.events.findLast(({ event }) => event.settings)?.event.settings.allow_test_changes ?? []),
     ...tests.map((path) => `/${path.replace(/[*?[\]\\ ]/g, "\\$&")}`),
   ];
@@ -53,11 +53,11 @@ export function verdictCard(watch, result, asked, reveal) {
     verdictHead(result),
     result.stopped !== "done" && h("div.line", icon("stop", "warn"),
       h("span.grow.wrap", `Stopped (${result.stopped.replace("_", " ")}): `, inline(result.stop_reason)),
-      RESUMABLE.has(result.stopped) && !result.discarded && button("Resume", again("resume"), { style: "small" })),
+      RESUMABLE.has(result.stopped) && !result.discarded && button("Resume", () => resume({}), { style: "small" })),
     evidence(result, where),
     tests.length > 0 && !result.discarded && h("div.line", icon("info", "plain"),
       h("span.grow", "If your request really changes what these tests expect, have it judged again."),
-      button("Allow the test changes", again("resume", { options: { allow_test_changes: allowed } }), { style: "small" })),
+      button("Allow the test changes", allow, { style: "small" })),
     result.checks_chosen_by === "model" && row("info", "warn", "The checks were proposed by the model."),
     criteria(result, asked),
     skipped(watch, result),

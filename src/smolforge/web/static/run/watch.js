@@ -1,12 +1,13 @@
 // All that is known of one run, kept current from the stream.
 
-import { get } from "../lib/api.js";
+import { get, post } from "../lib/api.js";
 import { news } from "../lib/feed.js";
 import { channel, coalesced } from "../lib/flow.js";
+import { go } from "../lib/router.js";
 import { isBusy } from "../lib/words.js";
 
 const MOVES_FILES = new Set(["Snapshot", "RunEnded", "Rebased", "Rewound"]);
-const MOVES_AUDIT = new Set(["BaselineChecked", "Verified", "AttemptEnded", "RunEnded", "ToolFinished", "Applied", "Undone"]);
+const MOVES_AUDIT = new Set(["BaselineChecked", "Verified", "AttemptEnded", "RunEnded", "ToolFinished", "SelectionVerified", "Applied", "Undone"]);
 
 /**
  * `changed` tells which part is new: "run" (the status, with the result once there is one), "events", "diff" or
@@ -39,6 +40,13 @@ export class Watch {
   on(parts, listener) {
     this.changed.listen((part) => parts.includes(part) && listener(), this.#signal);
     listener();
+  }
+
+  /** Sets the run to work again, and has the page follow it. */
+  async continueWith(route, body) {
+    await post(`${this.path}/${route}`, body);
+    await this.refresh();
+    if (!this.#signal.aborted) go("runs", this.id);
   }
 
   reload = coalesced(async () => {
