@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import count, repeat
 from pathlib import Path
 
 import httpx2
-from model_server import ModelServer
+from model_server import HttpError, ModelServer
+from projects import CART, write
 
 TOKEN = "a-token-for-the-tests"
 STOPPED = ("waiting_for_review", "succeeded", "failed", "canceled")
@@ -97,6 +100,31 @@ class Served:
         with self.http.stream("GET", path, headers={k.replace("_", "-"): str(v) for k, v in headers.items()}) as reply:
             assert reply.status_code == 200
             yield frames(reply.iter_lines())
+
+
+class Shared(Served):
+    """Each task has a folder of its own, and a mark in its request that tells the model which script to follow."""
+
+    def __init__(self, project, home):
+        super().__init__(project, home, repeat(self._next_step), "--max-cost", "2", "--max-mutants", "1")
+        self._scripts, self._numbers = {}, count(1)
+
+    def _next_step(self, body):
+        return next(self._scripts[re.search(r"ticket\d+x", json.dumps(body))[0]], HttpError(400, "no more steps"))
+
+    def folder(self, files=CART):
+        return write(self.project / f"project{next(self._numbers)}", files)
+
+    def request(self, steps, text="fix the failing test"):
+        mark = f"ticket{next(self._numbers)}x"
+        self._scripts[mark] = iter(steps)
+        return f"{text} ({mark})"
+
+    def task(self, steps, files=CART, *, check=False, **body):
+        """A run and its folder. Without `check` it is quick, and ends unverified."""
+        folder = self.folder(files)
+        options = {} if check else {"no_check": True}
+        return self.start(self.request(steps), dir=str(folder), options=options, **body), folder
 
 
 def checked(response):

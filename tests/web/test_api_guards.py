@@ -55,7 +55,10 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_token(api):
     for path in ("/", "/api/runs", "/api/session"):
         for headers in (
             *({"Host": host} for host in ("example.test", preview)),
-            *({"Origin": origin} for origin in ("null", "http://example.test", "http://127.0.0.1", f"http://{preview}")),
+            *(
+                {"Origin": origin}
+                for origin in ("null", "http://example.test", "http://127.0.0.1", f"http://{preview}")
+            ),
         ):
             assert api.http.get(path, headers=headers).status_code == 403
         assert api.http.get(path, headers={"Host": f"localhost:{api.port}"}).status_code == 200
@@ -189,7 +192,9 @@ def test_a_generated_token_is_private_and_outlives_a_restart_and_streams_do_not_
 
 
 def python(code, *arguments):
-    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, timeout=60
+    )
 
 
 def test_serve_says_why_it_cannot_start(cart):

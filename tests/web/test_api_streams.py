@@ -40,8 +40,9 @@ def test_a_reader_that_comes_late_gets_the_text_so_far(api):
         found = ""
         for name, _, data in frames:
             if name == "live" and data["run"] == run and data["event"]["type"] == "TextStreamed":
-                if (found := found + data["event"]["text"]).endswith(wanted):
-                    return found
+                found += data["event"]["text"]
+            if found.endswith(wanted):
+                return found
         return None
 
     with api.stream("/api/events") as early:

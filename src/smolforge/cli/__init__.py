@@ -7,7 +7,20 @@ from typing import Any, NoReturn
 
 import click
 
-from smolforge.cli import archive, chat, checkpoints, evaluate, explain, history, memory, options, plan, serve, work, worker
+from smolforge.cli import (
+    archive,
+    chat,
+    checkpoints,
+    evaluate,
+    explain,
+    history,
+    memory,
+    options,
+    plan,
+    serve,
+    work,
+    worker,
+)
 from smolforge.cli.decide import print_json
 from smolforge.cli.terminal import err, out
 from smolforge.seams import ConflictError, SmolforgeError

@@ -45,5 +45,7 @@ class Guard:
         if not all(self._access.knows_origin(origin, host) for origin in request.headers.getlist("origin")):
             return forbidden("Pages from another Origin may not use this server.")
         if not (is_public or self._access.admits(request)):
-            return Refusal(401, "unauthorized", "Send `Authorization: Bearer TOKEN`, or open the link that serve printed.")
+            return Refusal(
+                401, "unauthorized", "Send `Authorization: Bearer TOKEN`, or open the link that serve printed."
+            )
         return None

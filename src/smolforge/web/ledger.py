@@ -66,7 +66,9 @@ class Ledger:
         with self.turn(f"the Idempotency-Key {key}"):
             with self.transaction() as db:
                 db.execute("DELETE FROM keys WHERE time < ?", (time.time() - KEY_SECONDS,))
-                is_new = db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?, NULL)", (key, time.time(), digest)).rowcount
+                is_new = db.execute(
+                    "INSERT OR IGNORE INTO keys VALUES (?, ?, ?, NULL)", (key, time.time(), digest)
+                ).rowcount
                 known, answer = db.execute("SELECT digest, answer FROM keys WHERE key = ?", (key,)).fetchone()
             if known != digest:
                 raise KeyReusedError("This Idempotency-Key was used for a different request. Make a new key.")

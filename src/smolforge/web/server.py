@@ -44,7 +44,8 @@ def serve(setup: Setup, show: Emit, on_ready: Callable[[str], None]) -> None:
     for project in policy.projects:
         if os.path.lexists(project) and not os.path.isdir(project):
             raise UsageError(f"{project} is a file, not a folder. Name the project with -C.")
-        if (settings := config.for_project(project, policy.defaults, show)).model or settings.base_url:
+        settings = config.for_project(project, policy.defaults, show)
+        if (settings.model or settings.base_url) and not setup.database_url:  # the keys may be on the workers alone
             session.with_defaults(settings, runs.ignore)
     given = os.environ.get("SMOLFORGE_TOKEN", "").strip()
     token = given or stored_token(config.home())

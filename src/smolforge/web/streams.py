@@ -63,7 +63,9 @@ class _Reader:
 class Hub:
     """Hands the dispatcher's news of this server's runs to each stream, and each change of state to `on_state`."""
 
-    def __init__(self, dispatcher: Dispatcher, covers: Callable[[str], bool], on_state: Callable[[Status], None]) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, covers: Callable[[str], bool], on_state: Callable[[Status], None]
+    ) -> None:
         self._dispatcher, self._covers, self._on_state = dispatcher, covers, on_state
         self._loop = asyncio.get_running_loop()
         self._inbox: queue.SimpleQueue[News | None] = queue.SimpleQueue()

@@ -48,7 +48,9 @@ class Webhooks:
 
     def start(self) -> None:
         with self._ledger.transaction() as db:
-            db.execute(f"DELETE FROM deliveries WHERE receiver NOT IN ({', '.join('?' * len(self._urls))})", [*self._urls])
+            db.execute(
+                f"DELETE FROM deliveries WHERE receiver NOT IN ({', '.join('?' * len(self._urls))})", [*self._urls]
+            )
             if not self._urls:
                 db.execute("DELETE FROM announced")
         for receiver in self._urls:
@@ -108,7 +110,9 @@ class Webhooks:
                 return 0
             db.execute("DELETE FROM deliveries WHERE number = ?", (number,))
         if failure:
-            _log.warning("Gave up on a webhook to %s after %d tries: %s.", self._urls[receiver].host, tries + 1, failure)
+            _log.warning(
+                "Gave up on a webhook to %s after %d tries: %s.", self._urls[receiver].host, tries + 1, failure
+            )
         return 0
 
     def _post(self, url: httpx2.URL, id: str, body: bytes) -> str:

@@ -305,4 +305,6 @@ def _uploaded(kept: _Kept, artifact: Artifact) -> bytes:
 
 def _page(items: Sequence[T], paging: Paging) -> tuple[tuple[T, ...], Pagination]:
     number, size = paging.current_page, paging.page_size
-    return tuple(items[(number - 1) * size : number * size]), Pagination(len(items), -(-len(items) // size), number, size)
+    return tuple(items[(number - 1) * size : number * size]), Pagination(
+        len(items), -(-len(items) // size), number, size
+    )
