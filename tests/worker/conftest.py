@@ -7,6 +7,12 @@ from worker.harness import Cluster, Pool, scripted
 from smolforge.worker import Dispatcher
 
 
+@pytest.fixture(autouse=True)
+def bytecode(monkeypatch):
+    """Every job is a new Python, and would compile all of smolforge again."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @pytest.fixture(scope="session")
 def cluster():
     made = Cluster()

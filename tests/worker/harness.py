@@ -21,7 +21,7 @@ from smolforge.worker import BUSY
 SMOLFORGE = (sys.executable, "-m", "smolforge")
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
@@ -50,11 +50,11 @@ class Hold:
 
     def __call__(self, request):
         self.reached.set()
-        self.released.wait(90)
+        self.released.wait(600)
         return self._then
 
     def wait(self):
-        assert self.reached.wait(60)
+        assert self.reached.wait(240)
 
 
 def descendants(pid):

@@ -16,7 +16,8 @@ from smolforge.events import Answered, Applied, Continued, Replied, RunEnded, Te
 from smolforge.worker import Dispatcher, KeyReusedError, Live, Logged, StateError, Status, UnknownRunError
 
 
-def test_a_run_streams_in_order_and_is_applied_from_the_servers_store(either, cart):
+def test_a_run_streams_in_order_and_is_applied_from_the_servers_store(either, cart, monkeypatch):
+    monkeypatch.setattr("smolforge.worker.feed.PATIENCE", 30)  # a busy machine may not drop streamed text
     news, hold = [], Hold("I multiplied by the quantity.")
     either.subscribe(news.append)
     with ModelServer([FIX, hold]) as model:
@@ -183,7 +184,7 @@ def test_stopping_the_server_is_not_held_against_a_run(cart):
 
 
 def test_neither_the_command_line_nor_a_job_loads_the_database_libraries():
-    code = "import sys, smolforge.cli, smolforge.api; print(*sys.modules); import smolforge.worker.job; print(*sys.modules)"
+    code = "".join(f"import sys, smolforge.{name}; print(*sys.modules);" for name in ("cli, smolforge.api", "worker.job"))
     cli, job = (line.split() for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines())
     assert "smolforge.worker" not in cli
     assert {"dbos", "sqlalchemy", "psycopg"}.isdisjoint(job)

@@ -129,9 +129,9 @@ class Collector:
             return None
         if late := self._table.messages(job)[delivered(events[job.order.at :]) :]:
             return self._drafter.go_on(job.run, "\n\n".join(late), {}, apply=job.order.apply)
-        if job.order.apply and ended.judgement.verdict == "passed" and not last(since(events, RunEnded), Applied):
-            if not api.load(job.run).apply():  # a server was killed between writing the files and recording that
-                self._store.append(job.run, Applied(ended.tree))
+        is_due = job.order.apply and ended.judgement.verdict == "passed" and not last(since(events, RunEnded), Applied)
+        if is_due and not api.load(job.run).apply():  # a server was killed between writing the files and recording that
+            self._store.append(job.run, Applied(ended.tree))
         return None
 
     def _drop(self, id: str) -> None:

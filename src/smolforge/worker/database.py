@@ -28,7 +28,10 @@ jobs = sa.Table(
     sa.Column("digest", sa.Text),
     sa.Column("worker", sa.Text, nullable=False, default=""),
     sa.Column("error", sa.Text, nullable=False, default=""),
-    *(sa.Column(n, sa.Integer, nullable=False, default=0) for n in ("epoch", "deaths", "parcels", "letters", "answered")),
+    *(
+        sa.Column(n, sa.Integer, nullable=False, default=0)
+        for n in ("epoch", "deaths", "parcels", "letters", "answered")
+    ),
     *(sa.Column(n, sa.Boolean, nullable=False, default=False) for n in ("cancelled", "finished", "failed", "closed")),
     sa.UniqueConstraint("server", "run", "number"),
     sa.UniqueConstraint("server", "key"),

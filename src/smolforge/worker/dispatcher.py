@@ -138,7 +138,7 @@ class Dispatcher:
             known |= {run: (created, dir) for run, created, dir in firsts}
         roots = None if dirs is None else tuple(os.path.join(runs.project(dir), "") for dir in dirs)
         near = [run for run, (_, dir) in known.items() if roots is None or os.path.join(dir, "").startswith(roots)]
-        found = []
+        found: list[Status] = []
         for run in sorted(near, key=lambda run: -known[run][0]):
             if len(found) == limit:
                 break

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from smolforge import config, plans, runs, session
-from smolforge.events import Event, Notice, Settings, every, start_of
+from smolforge.events import Asked, Event, Notice, Settings, every, start_of
 from smolforge.models import check_model
 from smolforge.sandboxes import open_backend
 from smolforge.seams import UsageError
@@ -52,7 +52,7 @@ class Drafter:
             start = start_of(events)
             order = Order(run, start.dir, start.request, settings, len(events), feedback, apply, notices=_texts(said))
             parcel = parcels.first(self.store, opened.workspace, run) if self.is_shared else None
-            return Draft(order, Rows(self.store).last(run), parcel)
+            return Draft(order, Rows(self.store).last(run), parcel, len(every(events, Asked)))
 
     def _check(self, settings: Settings) -> None:
         if settings.base_url or not self.is_shared:

@@ -90,6 +90,7 @@ def main() -> None:
         try:
             with suppress(KeyboardInterrupt):
                 signal.signal(signal.SIGINT, signal.default_int_handler)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
                 if charge.state:
                     _work_apart(stack, charge.order, Path(charge.state), earlier, shipper, post)
                 else:

@@ -53,6 +53,7 @@ class Draft:
     order: Order
     seen: int
     parcel: Parcel | None
+    asked: int = 0  # questions in the log, none of which this job waits for
     messages: Sequence[str] = ()  # which an earlier job never gave to the model
 
 
@@ -153,7 +154,7 @@ class Jobs:
 
     def _add(self, db: sa.Connection, draft: Draft, **values: object) -> None:
         id, encode = os.urandom(12).hex(), msgspec.msgpack.encode
-        row = {"id": id, "run": draft.order.run, "dir": draft.order.dir, **values}
+        row = {"id": id, "run": draft.order.run, "dir": draft.order.dir, "answered": draft.asked, **values}
         db.execute(jobs.insert().values(body=encode(draft.order), seen=draft.seen, letters=len(draft.messages), **row))
         if draft.parcel:
             db.execute(parcels.insert().values(job=id, number=0, body=encode(draft.parcel)))

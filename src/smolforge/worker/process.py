@@ -20,6 +20,7 @@ class Process:
     """It ends itself when its input closes, so it never outlives the worker."""
 
     def __init__(self, charge: Charge, parcels: Sequence[bytes]) -> None:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # a cancel waits until it has started
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "smolforge.worker.job"],  # -P: the current folder may be the user's project
             stdin=subprocess.PIPE,
@@ -27,6 +28,7 @@ class Process:
             env={name: value for name, value in os.environ.items() if name not in _PRIVATE},
             start_new_session=True,  # Ctrl-C is the worker's to handle
         )
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._interrupted: float | None = None
         self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
         self._outgoing.put(frame(charge))

@@ -1,5 +1,6 @@
 """DBOS, which hands each try at a job to exactly one worker."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
@@ -17,6 +18,7 @@ class Queue:
 
     def __init__(self, database: Database, name: str, take: Callable[[str, int], None] | None) -> None:
         self._database, self._is_taking = database, take is not None
+        logging.getLogger("dbos").disabled = False
         serializer = DBOSPortableJSONSerializer()
         DBOS(
             config={
@@ -84,7 +86,11 @@ class Queue:
             )
         return {names[each.workflow_id]: (each.status == "PENDING" and each.executor_id) or "" for each in found}
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Take no more. Jobs can still be put."""
         self._is_taking = False
-        self._client.destroy()
+        logging.getLogger("dbos").disabled = True  # it reports a hand-over that this cuts off, which a reaper mends
         DBOS.destroy(destroy_registry=True)
+
+    def close(self) -> None:
+        self._client.destroy()

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import IO
@@ -33,7 +34,7 @@ class Shipper:
     def __init__(self, output: IO[bytes]) -> None:
         self._output = output
         self._items: SimpleQueue[_Mark | TextStreamed | Progress | str] = SimpleQueue()
-        self._last = lambda: 0
+        self._last: Callable[[], int] = lambda: 0
         self._cargo: _Cargo | None = None
         self._thread = threading.Thread(target=self._ship, daemon=True)
         self._thread.start()
@@ -82,6 +83,7 @@ class Shipper:
             self._write(Parcel(outcome=item))
         except SmolforgeError as error:  # work that cannot be sent back is not worth going on with
             self._write(Parcel(outcome=str(error)))
+            os._exit(1)
         except BrokenPipeError:
             os._exit(1)
 

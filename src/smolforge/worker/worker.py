@@ -90,6 +90,7 @@ class Worker:
         self.close()
 
     def _stop(self) -> None:
+        self.jobs.queue.stop()  # first, or it would take what it gives back
         with self._changed:
             self._stopping.set()
             self._ready.set()
