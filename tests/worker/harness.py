@@ -21,11 +21,11 @@ from smolforge.worker import BUSY
 SMOLFORGE = (sys.executable, "-m", "smolforge")
 
 
-def until(condition, seconds=240):
+def until(condition, seconds=240, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.03)
+        time.sleep(pause)
     return found
 
 

@@ -15,9 +15,13 @@ from smolforge.worker import BUSY
 RUNS = 100
 
 
+def number_of(request):
+    return int(re.search(r"Write note (\d+)", str(request))[1])
+
+
 def reply(request):
     """It goes by the conversation alone, so it answers the same whichever worker asks."""
-    number, latest = re.search(r"Write note (\d+)", str(request))[1], request["messages"][-1]
+    number, latest = number_of(request), request["messages"][-1]
     if latest["role"] == "tool" and not latest["content"].startswith("Error"):
         return "Done."
     return call("write", path=f"notes/{number}.txt", content=f"note {number}\n")
@@ -39,30 +43,40 @@ def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
     def count(where):
         return pool.query(f"SELECT count(*) FROM smolforge_jobs WHERE {where}")[0][0]
 
-    with ModelServer(repeat(reply)) as model:
+    def reach(where, number):
+        until(lambda: count(where) >= number, 1200, 0.5)
+
+    def kill_and_reply(request):
+        """The first worker dies in the middle of a run, which has written its note."""
+        victim, number = pool.workers[0], number_of(request)
+        is_due = number >= 15 and request["messages"][-1]["role"] == "tool" and victim.poll() is None
+        if is_due and count(f"run = '{runs[number]}' AND worker LIKE '%-{victim.pid}-%'"):
+            victim.kill()
+        return reply(request)
+
+    with ModelServer(repeat(kill_and_reply)) as model:
         options = ("--database-url", pool.url, "--model", "chat:scripted", "--base-url", model.url, "--no-check")
         with serving(project, *options) as (server, client):
             runs = [start(client, number) for number in range(RUNS)]
-            victim, *_ = (pool.add("--jobs", "2", "--lease", lease) for lease in ("5", "30", "30"))
-            until(lambda: count("closed") >= 15, 240)
-            until(lambda: count(f"NOT finished AND parcels > 0 AND worker LIKE '%-{victim.pid}-%'") == 2, 240)
-            victim.kill()
-            until(lambda: count("closed") >= 40, 240)
+            for lease in ("5", "30", "30"):
+                pool.add("--jobs", "2", "--lease", lease)
+            reach("deaths > 0", 1)
+            reach("closed", 40)
             early = [run for run, state in states(client).items() if state not in BUSY]
             for run in early:
                 apply(client, run)
             server.kill()
         taken_in = count("closed")
-        until(lambda: count("finished") >= taken_in + 5, 240)  # the workers go on without a server
+        reach("finished", taken_in + 5)  # the workers go on without a server
         with serving(project, *options) as (server, client):
             assert [start(client, number) for number in range(RUNS)] == runs
-            until(lambda: count("closed") == RUNS, 480)
+            reach("closed", RUNS)
             for run in runs:
                 apply(client, run)
             assert set(states(client).values()) == {"succeeded"}
 
     assert 40 <= len(early) <= taken_in < RUNS
-    assert count("deaths > 0") >= 1
+    assert [worker.poll() for worker in pool.workers] == [-9, None, None]
     assert len(set(runs)) == count("true") == RUNS
     for number, run in enumerate(runs):
         kinds = Counter(type(event) for _, event in history.timeline(run, None))

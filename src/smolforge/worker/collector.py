@@ -23,6 +23,7 @@ from smolforge.worker.vetting import vetted
 from smolforge.worker.wire import Parcel
 from smolforge.workspace import Workspace
 
+_BUSY_SECONDS, _IDLE_SECONDS = 0.05, 0.25  # between looks at the database
 _AT_ONCE = 50  # parcels of one job, before the others have their turn
 
 
@@ -42,7 +43,7 @@ class Collector:
         self._server, self._table, self._drafter, self._feed, self._lock = server, table, drafter, feed, lock
         self._store: Store = drafter.store
         self._accounts: dict[str, _Account] = {}
-        self.ticker = Ticker("collector", 0.05 if drafter.is_shared else 0.5, self._collect)
+        self.ticker = Ticker("collector", _IDLE_SECONDS, self._collect)
 
     def close(self) -> None:
         self.ticker.close()
@@ -54,6 +55,7 @@ class Collector:
         briefs = {job.id: job for job in self._table.briefs(jobs.c.server == self._server, is_active)}
         for id in self._accounts.keys() - briefs.keys():  # it is back in the queue
             self._drop(id)
+        self.ticker.seconds = _BUSY_SECONDS if briefs and self._drafter.is_shared else _IDLE_SECONDS
         troubles = []
         for brief in briefs.values():
             try:

@@ -11,7 +11,7 @@ log = logging.getLogger("smolforge.worker")
 
 class Ticker:
     def __init__(self, name: str, seconds: float, tick: Callable[[], None]) -> None:
-        self._seconds, self._tick = seconds, tick
+        self.seconds, self._tick = seconds, tick
         self._due, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"smolforge-{name}", daemon=True)
 
@@ -40,4 +40,4 @@ class Ticker:
                 is_failing = True
                 self._stopping.wait(1)
             if not self._stopping.is_set():
-                self._due.wait(self._seconds)
+                self._due.wait(self.seconds)
