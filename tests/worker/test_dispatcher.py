@@ -184,7 +184,9 @@ def test_stopping_the_server_is_not_held_against_a_run(cart):
 
 
 def test_neither_the_command_line_nor_a_job_loads_the_database_libraries():
-    code = "".join(f"import sys, smolforge.{name}; print(*sys.modules);" for name in ("cli, smolforge.api", "worker.job"))
+    code = "".join(
+        f"import sys, smolforge.{name}; print(*sys.modules);" for name in ("cli, smolforge.api", "worker.job")
+    )
     cli, job = (line.split() for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines())
     assert "smolforge.worker" not in cli
     assert {"dbos", "sqlalchemy", "psycopg"}.isdisjoint(job)

@@ -56,16 +56,17 @@ def test_a_worker_that_was_only_slow_is_fenced_off(pool, remote, cart):
 
 
 def test_a_cancelled_run_stays_cancelled_when_its_worker_dies(pool, remote, cart):
-    worker, hold = pool.add(*SHORT, "--jobs", "1"), Hold()
-    with ModelServer([hold, "Done."]) as model:
+    worker = pool.add(*SHORT, "--jobs", "1")
+    with ModelServer([[FIX, call("sh", command="sleep 973")], "Done."]) as model:
         working, waiting, other = (remote.start("fix", cart, scripted(model, no_check=True)).run for _ in range(3))
-        hold.wait()
+        until(lambda: len(logged(remote, working, ToolStarted)) == 2)
         worker.kill()
         remote.cancel(working)
         remote.cancel(waiting)
         pool.add()
         states = [settled(remote, run).state for run in (working, waiting, other)]
     assert (states, len(model.requests)) == (["canceled", "canceled", "waiting_for_review"], 2)
+    assert FIXED in smolforge.load(working).diff
 
 
 def test_a_run_that_keeps_killing_workers_fails(pool, remote, cart):

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from smolforge import api, runs
-from smolforge.events import Applied, Continued, RunEnded, last, since
+from smolforge.events import Applied, Continued, RunEnded, Snapshot, last, since
 from smolforge.seams import SmolforgeError, StoreError
 from smolforge.store import Store
 from smolforge.store.rows import Receipt, Rows
@@ -103,7 +103,7 @@ class Collector:
         order, before = account.job.order, account.receipt
         if parcel.rows:
             events = vetted(self._store, parcel.rows, order, workspace.base, is_started=bool(before.id))
-            workspace.unpack(parcel.pack, list(parcels.trees_in(events)))
+            workspace.unpack(parcel.pack, parcels.trees_in(events, parcel.ahead))
             account.receipt = parcels.take_in(self._store, order.dir, order.run, parcel, before, number)
         else:
             account.receipt = Receipt(before.job, number, before.id)
@@ -116,6 +116,8 @@ class Collector:
             job = self._table.find(jobs.c.id == account.job.id) or account.job
             error, failed = refusal or job.error, bool(refusal) or job.failed
             try:
+                if not refusal:
+                    self._keep_last_state(job)
                 then = None if failed or job.cancelled else self._conclude(job)
             except DatabaseError:
                 raise
@@ -123,6 +125,13 @@ class Collector:
                 then, error = None, str(trouble)
             self._table.close(self._server, job, Rows(self._store).last(job.run), error, failed, then)
         self._drop(job.id)
+
+    def _keep_last_state(self, job: Job) -> None:
+        """A job that ends with its worker leaves calls in the log whose effect no snapshot has yet."""
+        if job.parcels and not last(since(events := self._store.read(job.run), Continued), RunEnded):
+            sent = (msgspec.msgpack.decode(body, type=Parcel) for body in self._table.parcels(job.id, 1))
+            if tree := parcels.ahead([parcel for parcel in sent if parcel.rows], events):
+                self._store.append(job.run, Snapshot(tree))
 
     def _conclude(self, job: Job) -> Draft | None:
         """Messages that came too late for the model become a revision. Without any, the change may be applied."""

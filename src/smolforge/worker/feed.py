@@ -80,7 +80,8 @@ class Feed:
                 if row.id > held.mark and 0 <= time.time() - row.time < PATIENCE:
                     break
                 held.told = row.id
-            self._cursor, event = row.id, self._store.decode(row.type, row.body)
+            self._cursor = row.id  # first, so that one event of a newer smolforge's does not stop the rest
+            event = self._store.decode(row.type, row.body)
             self._tell(Logged(row.log, row.id, row.time, event))
             self._stream()
             if isinstance(event, KINDS):

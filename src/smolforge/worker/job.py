@@ -20,7 +20,6 @@ from smolforge.events import (
     PlanAsked,
     RunEnded,
     Settings,
-    Snapshot,
     ToolFinished,
     ToolStarted,
     every,
@@ -159,8 +158,7 @@ def _rebuilt(
         workspace.unpack(parcel.pack, ())
         receipt = parcels.take_in(store, order.dir, order.run, parcel, receipt, 0)
     log = RunLog(store, order.run, shipper.show)
-    at, tree = next((parcel.ahead for parcel in reversed(earlier) if parcel.ahead), (0, ""))
-    return OpenRun(log, workspace, store), "" if last(log.events[at:], Snapshot) else tree
+    return OpenRun(log, workspace, store), parcels.ahead(earlier, log.events)
 
 
 def _begin(opened: Session, notices: Sequence[Event], post: Post) -> None:

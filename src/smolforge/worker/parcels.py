@@ -1,9 +1,9 @@
 """Puts a run into parcels, and takes parcels into a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from smolforge.events import Event, Forgotten, Remembered, StageStarted
+from smolforge.events import Event, Forgotten, Remembered, Snapshot, StageStarted, last
 from smolforge.seams import UsageError
 from smolforge.store import Store
 from smolforge.store.memory import Memories
@@ -37,13 +37,21 @@ def take_in(store: Store, project: str, run: str, parcel: Parcel, before: Receip
     return Rows(store).take_in(run, parcel.rows, project, parcel.plans, before, number)
 
 
+def ahead(parcels: Sequence[Parcel], events: Sequence[Event]) -> str:
+    """The last known state of a lost copy, if the log has no snapshot of it."""
+    at, tree = next((parcel.ahead for parcel in reversed(parcels) if parcel.ahead), (0, ""))
+    return "" if last(events[at:], Snapshot) else tree
+
+
 def decoded(store: Store, rows: Sequence[Row]) -> list[Event]:
     return [store.decode(row.type, row.body) for row in rows]
 
 
-def trees_in(events: Sequence[Event]) -> Iterator[str]:
-    """The snapshots that these events name."""
+def trees_in(events: Sequence[Event], ahead: tuple[int, str] | None = None) -> list[str]:
+    """The snapshots that a parcel names."""
+    trees: list[str] = []
     for event in events:
-        yield from (getattr(event, name) for name in ("tree", "base", "reference") if hasattr(event, name))
+        trees += (getattr(event, name) for name in ("tree", "base", "reference") if hasattr(event, name))
         if isinstance(event, StageStarted) and event.stage.start_from:
-            yield event.stage.start_from
+            trees.append(event.stage.start_from)
+    return [*trees, ahead[1]] if ahead else trees

@@ -109,7 +109,7 @@ class _Cargo:
     def load(self, mark: _Mark, live: tuple[TextStreamed | Progress, ...]) -> Parcel:
         if not (rows := self._rows.family(self.run.log.run, self._sent, mark.id)):
             return Parcel(live=live)
-        named = [*parcels.trees_in(parcels.decoded(self.run.store, rows)), *([mark.ahead[1]] if mark.ahead else [])]
+        named = parcels.trees_in(parcels.decoded(self.run.store, rows), mark.ahead)
         trees, known = [tree for tree in named if tree not in self._trees], list(self._trees)
         pack = self.run.workspace.pack(trees, [known[0], known[-1]])
         old, new = self._bodies, self._plans.bodies()

@@ -1,6 +1,7 @@
 """A thread that does one thing over and over, and outlasts a database that is away."""
 
 import logging
+import signal
 import threading
 from collections.abc import Callable
 
@@ -28,6 +29,8 @@ class Ticker:
             self._thread.join()
 
     def _run(self) -> None:
+        # The git that it starts inherits this, so Ctrl-C at the terminal does not pass for a damaged parcel.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         is_failing = False
         while not self._stopping.is_set():
             self._due.clear()
