@@ -31,6 +31,7 @@ from smolforge.events import (
     settings_of,
     start_of,
 )
+from smolforge.review import ending
 from smolforge.seams import UsageError
 from smolforge.store import Store
 from smolforge.workspace import Workspace
@@ -76,7 +77,7 @@ class Audit(Record, frozen=True):
     permissions: Permissions
     rounds: tuple[Round, ...]
     criteria: tuple[str, ...]  # the user's own
-    applied: tuple[str, ...]  # the files of the change that the user's folder has
+    applied: tuple[str, ...]  # the files of the change that the user's folder has in their present state
 
 
 class _Arguments(msgspec.Struct):
@@ -193,7 +194,8 @@ def _applied(run: str, events: Sequence[Event]) -> tuple[str, ...]:
     if delivered == base or runs.is_pruned(run):
         return ()
     with closing(Workspace.open(runs.folder(run))) as workspace:
-        return tuple(file.path for file in workspace.changes(base, delivered))
+        revised = {file.path for file in workspace.changes(delivered, ending(events).tree)}
+        return tuple(file.path for file in workspace.changes(base, delivered) if file.path not in revised)
 
 
 def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:

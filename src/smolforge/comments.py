@@ -49,7 +49,9 @@ def _told(comment: Comment, lines: dict[int, str]) -> str:
     first, end = sorted((comment.line, comment.line if comment.end_line is None else comment.end_line))
     path = comment.path if comment.path.isprintable() else repr(comment.path)
     if missing := [number for number in (first, end) if number not in lines]:
-        raise UsageError(f"A comment is on line {missing[0]} of {path}, which is not in the diff. Review the run again.")
+        raise UsageError(
+            f"A comment is on line {missing[0]} of {path}, which is not in the diff. Review the run again."
+        )
     place = f"line {first}" if first == end else f"lines {first} to {end}"
     numbers = [number for number in range(first, end + 1) if number in lines]
     code = [f"{n}: {lines[n][:MAX_WIDTH]}{'…' * (len(lines[n]) > MAX_WIDTH)}" for n in numbers[:MAX_QUOTED]]

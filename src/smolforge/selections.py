@@ -89,7 +89,9 @@ def _known(run: OpenRun, tree: str, *, any_verdict: bool) -> SelectionVerified |
     """A part that did not pass gets another chance, since a check or an install may have failed by accident."""
     if (ended := ending(run.log.events)).tree == tree:
         return SelectionVerified(tree, ended.judgement)
-    earlier = [part for part in every(since(run.log.events, Continued, Rebased), SelectionVerified) if part.tree == tree]
+    earlier = [
+        part for part in every(since(run.log.events, Continued, Rebased), SelectionVerified) if part.tree == tree
+    ]
     return next((part for part in earlier[-1:] if any_verdict or part.judgement.verdict == "passed"), None)
 
 

@@ -165,8 +165,12 @@ def test_previews_are_few_and_end_when_idle(tmp_path):
 
 def test_a_preview_does_not_outlive_a_killed_server(tmp_path):
     run, marker = site(tmp_path), os.urandom(8).hex()
-    script = "import sys; from smolforge.previews import Previews; Previews().start(sys.argv[1], input()); print(); input()"
-    with subprocess.Popen([sys.executable, "-uc", script, run], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    script = (
+        "import sys; from smolforge.previews import Previews; Previews().start(sys.argv[1], input()); print(); input()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-uc", script, run], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
         server.stdin.write(f"python3 -m http.server $PORT -b 127.0.0.1 -d {marker}\n".encode())
         server.stdin.flush()
         assert server.stdout.readline() and is_running(marker)
@@ -257,18 +261,17 @@ def test_a_screenshot_shows_the_page_after_its_scripts_and_is_kept(tmp_path, pre
 
 REACHING = """<body><script>
 for (const host of ["127.0.0.1", "localhost", "other.localhost", location.hostname]) {
-  fetch(`http://${host}:TCP/`, {mode: "no-cors"}).catch(() => {});
-  new WebSocket(`ws://${host}:TCP/`);
-  document.body.append(Object.assign(document.createElement("iframe"), {src: `http://${host}:TCP/`}));
+  fetch(`http://${host}:<tcp>/`, {mode: "no-cors"}).catch(() => {});
+  new WebSocket(`ws://${host}:<tcp>/`);
+  document.body.append(Object.assign(document.createElement("iframe"), {src: `http://${host}:<tcp>/`}));
 }
 const peer = new RTCPeerConnection({iceServers: [
-  {urls: "stun:127.0.0.1:UDP"}, {urls: "turn:127.0.0.1:TCP?transport=tcp", username: "a", credential: "b"}]});
+  {urls: "stun:127.0.0.1:<udp>"}, {urls: "turn:127.0.0.1:<tcp>?transport=tcp", username: "a", credential: "b"}]});
 peer.createDataChannel("a");
 peer.setLocalDescription();
 const script = Object.assign(document.createElement("script"), {src: "FILE"});
 document.bgColor = "#00ff00";
 document.body.append(script);
-for (const end = Date.now() + 1000; Date.now() < end; );
 </script>"""
 
 
@@ -279,13 +282,20 @@ def test_the_browser_reaches_nothing_but_the_preview(tmp_path, previews, monkeyp
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
         udp.bind(("127.0.0.1", 0))
         local = write(tmp_path, {"local.js": "document.bgColor = '#ff0000'"}) / "local.js"
-        page = REACHING.replace("TCP", str(tcp.getsockname()[1])).replace("UDP", str(udp.getsockname()[1]))
+        page = REACHING.replace("<tcp>", str(tcp.getsockname()[1])).replace("<udp>", str(udp.getsockname()[1]))
         monkeypatch.setattr(headers, "_ADDED", ())
         if not is_confined:  # shows that these servers would notice; no name beyond loopback resolves even so
             rules = "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
             camera_flags = camera.confinement(0)
             monkeypatch.setattr(camera, "confinement", lambda port: [rules, camera_flags[-1]])
-            monkeypatch.setattr(camera, "SETTLING", 3)
+        settle = camera._Browser.settle
+
+        def linger(browser, load):
+            settle(browser, load)
+            select.select([udp], [], [], 2 if is_confined else 20)
+
+        monkeypatch.setattr(camera, "SETTLING", 8 if is_confined else 0)
+        monkeypatch.setattr(camera._Browser, "settle", linger)
         picture = previews.screenshot(site(tmp_path, {"index.html": page.replace("FILE", local.as_uri())}))
         assert select.select([tcp, udp], [], [], 0)[0] == ([] if is_confined else [tcp, udp])
     assert corner(picture) == (0, 255, 0)

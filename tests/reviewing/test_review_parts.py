@@ -17,9 +17,9 @@ from smolforge.comments import Comment
 
 def test_criteria_reach_the_model_and_the_audit_has_what_ran(cart):
     request = intent.with_criteria("fix it\r\n", ["counts\r\nquantities", " ", "keeps <b>cents</b>"])
-    commands = [call("sh", command=text) for text in ("exit 3", "echo hi", "echo hi", "sleep 60")]
+    commands = [call("sh", command=text) for text in ("exit 3", "echo hi", "echo hi", "yes")]
     steps = [[*commands, call("write", path="x.md", content="x")], "Done.", FIX, "Done."]
-    result, requests = solve(cart, steps, request, command_timeout=4, max_mutants=1, allow_host=["docs.example"])
+    result, requests = solve(cart, steps, request, max_mutants=1, allow_host=["docs.example"])
     assert "Acceptance criteria:\n- counts quantities\n- keeps <b>cents</b>" in said(requests[0])
     found = audit.of_run(result.run)
     assert intent.split_criteria(result.request) == ("fix it", found.criteria)
@@ -31,7 +31,7 @@ def test_criteria_reach_the_model_and_the_audit_has_what_ran(cart):
         (check, "verifier", 1, None, 2),
         ("exit 3", "model", 3, None, 1),
         ("echo hi", "model", 0, None, 2),
-        ("sleep 60", "model", None, "time", 1),
+        ("yes", "model", None, "output", 1),
         (check, "verifier", 0, None, 1),
     ]
     assert (allowed.network, allowed.hosts_allowed, str(cart) in allowed.writable) == ("none", ("docs.example",), True)
@@ -99,13 +99,20 @@ def test_the_zip_has_the_work_without_secrets_or_ways_out(tmp_path):
     def change(copy):
         write(copy, {"src/run.sh": "ls\n", "src/..\\..\\up": "x"})
         (copy / "src/run.sh").chmod(0o755)
-        for name, target in {"in": "../src/a.py", "out": "../../x", "root": "/etc", "top": "..", "via": "top/.."}.items():
+        for name, target in {
+            "in": "../src/a.py",
+            "out": "../../x",
+            "root": "/etc",
+            "top": "..",
+            "via": "top/..",
+        }.items():
             (copy / "src" / name).symlink_to(target)
 
     files = {"src/a.py": "a\n", ".env": "KEY=1", ".gitignore": "*.pem\n", "a.pem": "key", "payroll.csv": "1"}
     root = write(tmp_path / 'my "app"', files)
     run = stored(root, change, read=("src",))
-    assert downloads.project(run, data := io.BytesIO()) == f"my-app-{run}.zip"
+    data = io.BytesIO()
+    assert downloads.project(run, data) == f"my-app-{run}.zip"
     with zipfile.ZipFile(data) as archive:
         modes = {entry.filename: stat.filemode(entry.external_attr >> 16)[:4] for entry in archive.infolist()}
         assert archive.read("my-app/src/in") == downloads.file(run, "src/in") == b"../src/a.py"

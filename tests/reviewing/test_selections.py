@@ -81,6 +81,7 @@ def test_a_revision_goes_on_from_a_partial_apply_and_the_rest_can_be_discarded(c
     selections.apply(fixed.run, ["cart.py"], tree=tree)
     with ModelServer([call("edit", path="cart.py", old="The sum", new="The total"), "Done."]) as server:
         revised = fixed.revise("say total", base_url=server.url)
+    assert audit.of_run(fixed.run).applied == ()
     with pytest.raises(smolforge.UsageError, match="revised since"):
         selections.apply(fixed.run, ["cart.py"], tree=tree)
     assert selections.apply(fixed.run, ["cart.py"]).changed == ("cart.py",)

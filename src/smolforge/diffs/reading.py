@@ -16,7 +16,8 @@ LOOK_BACK = 300  # lines above a hunk, for a place that is outside any string or
 LOOK_BACK_IN_ALL = 3000
 
 _FOOTHOLD = re.compile(
-    rb"\s*(?:(?:async|export|pub|public|private|static) +)*(?:(?:def|class|function|fn|func) +\w+ *[(:{<]|<script|<style)"
+    rb"\s*(?:(?:async|export|pub|public|private|static) +)*"
+    rb"(?:(?:def|class|function|fn|func) +\w+ *[(:{<]|<script|<style)"
 )
 
 

@@ -49,14 +49,16 @@ def _node(files: Files, paths: set[str]) -> Iterator[str]:
             listens = any(".listen(" in read_text(files, path) for path in named if path in paths)
             if listens or needed & _SERVERS:
                 port = " -- --port $PORT" * bool(re.fullmatch(r"vite( dev| serve)?", scripts[name]))
-                yield f"{f'cd {folder} && ' if folder else ''}npm run {name}{port}"
+                yield f"{f'cd {folder[:-1]} && ' if folder else ''}npm run {name}{port}"
 
 
 def _python(files: Files) -> Iterator[str]:
     if "django" in read_text(files, "manage.py"):
         yield "python manage.py runserver 127.0.0.1:$PORT --noreload"
     sources = (path for path in files.paths if path.endswith(".py") and not re.search(r"(^|/)(tests?\b|test_)", path))
-    for path in sorted((path for path in sources if path.count("/") < 3), key=lambda path: path.count("/"))[:_MOST_READ]:
+    for path in sorted((path for path in sources if path.count("/") < 3), key=lambda path: path.count("/"))[
+        :_MOST_READ
+    ]:
         text = read_text(files, path)
         module = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         where = "PYTHONPATH=src:$PYTHONPATH " * path.startswith("src/")
