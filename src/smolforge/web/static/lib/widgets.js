@@ -6,7 +6,7 @@ import { ago, plain } from "./words.js";
 
 export const pill = ({ label, tone, icon: name }) => h(`span.pill.${tone}`, name && icon(name), label);
 export const link = (href, ...children) => h("a.button", { href }, children);
-export const output = (text) => h("pre.output", { tabindex: 0 }, plain(text) || "(no output)");
+export const output = (text, style = "tail") => h(`pre.output.${style}`, { tabindex: 0 }, plain(text) || "(no output)");
 export const loading = (text = "Loading") => h("p.loading", { role: "status" }, icon("spinner"), text);
 export const submit = (label, style = "primary") => h(`button.button.${style}`, { type: "submit" }, label);
 

@@ -22,7 +22,7 @@ function row(status, compact) {
   const isRunning = status.state === "running";
   const verdict = !isBusy(status) && VERDICTS[status.verdict];
   const now = h("span", { "data-doing": isRunning && status.run }, (isRunning && doing(status.run)) || state.label);
-  const details = compact ? [now] : [now, h("span", baseName(status.dir)), h("span.mono", status.run), when(status.created)];
+  const details = compact ? [now, verdict && status.state === "waiting_for_review" && h(`span.toned.${verdict.tone}`, verdict.label)] : [now, h("span", baseName(status.dir)), h("span.mono.run-id", status.run), when(status.created)];
   return h("li",
     h("a.run", { href: href("runs", status.run), "data-key": status.run },
       icon(state.icon, state.tone),

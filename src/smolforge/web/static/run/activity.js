@@ -35,6 +35,7 @@ export function activityTab(watch, signal) {
     reply.textContent = isBusy(watch.run) ? streamed(watch.id) : "";
     now.hidden = state !== "queued" && state !== "running";
     status.textContent = state === "queued" ? "Waiting for a worker" : doing(watch.id) || "Working";
+    log.classList.toggle("asking", Boolean(watch.run.question));
     log.classList.toggle("over", !isBusy(watch.run));
   }
   const status = h("span");

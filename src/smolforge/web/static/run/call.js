@@ -23,7 +23,7 @@ export function callEntry(call) {
     const shown = text.split("\n\n<instructions ")[0];
     const ending = call.name === "sh" && ENDING.exec(shown.slice(-60));
     fill(mark, (ending || !ok) && pill({ label: ending ? ending[1] : "refused", tone: ending ? "bad" : "warn" }));
-    fill(result, output(ending ? shown.slice(0, -ending[0].length) : shown));
+    fill(result, output(ending ? shown.slice(0, -ending[0].length) : shown, call.name === "sh" ? "tail" : ""));
     if (call.name === "sh" || !ok) element.open = true;
   }
   return { element, finish };

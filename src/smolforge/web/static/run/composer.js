@@ -6,7 +6,7 @@ import { drafted, keep, recall, type } from "../lib/drafts.js";
 import { icon } from "../lib/icons.js";
 import { prose } from "../lib/prose.js";
 import { go } from "../lib/router.js";
-import { button, form, submit } from "../lib/widgets.js";
+import { button, form, iconButton, submit } from "../lib/widgets.js";
 import { count, isBusy } from "../lib/words.js";
 
 export function composer(watch) {
@@ -31,12 +31,13 @@ function questionForm(watch, { question, options }) {
     h("h2.row", icon("comment", "warn"), "The model has a question"),
     prose(question),
     options.length > 0 && h("div.row.wrapping", options.map((option, index) => button(option, () => answer(String(index + 1)), { style: "choice" }))),
-    h("div.actions", text, button("Let it choose", () => answer(""), { style: "quiet" }), submit("Answer")));
+    h("div.actions", text, h("div.row", button("Let it choose", () => answer(""), { style: "quiet" }), submit("Answer"))));
 }
 
 function messageForm(watch) {
   const text = drafted(`${watch.id}:message`, h("textarea", { "aria-label": "Message", rows: 1, required: true }));
   const waiting = h("p.hint", { role: "status" });
+  const stop = iconButton("stop", "Stop the run", () => watch.cancel(), { style: "square" });
   const sent = `${watch.id}:sent`;
 
   async function send() {
@@ -53,8 +54,9 @@ function messageForm(watch) {
     const unheard = isBusy(watch.run) ? recall(sent, []).filter((after) => !(heard > after)) : [];
     if (recall(sent) && watch.events.length) keep(sent, unheard);
     waiting.textContent = unheard.length ? `${count(unheard.length, "message")} will reach the model before its next step.` : "";
+    stop.hidden = !isBusy(watch.run);
     text.placeholder = isBusy(watch.run) ? "Send a message while it works" : "Ask for a change";
   }
   watch.on(["run", "events"], show);
-  return form("stack.tight", send, waiting, h("div.actions.bottom", text, submit("Send", "")));
+  return form("stack.tight", send, waiting, h("div.actions.bottom", text, submit("Send", ""), stop));
 }

@@ -1,6 +1,5 @@
 // One run: its heading, and a tab for each way of looking at it.
 
-import { post } from "../lib/api.js";
 import { fill, h, isTyping, region } from "../lib/dom.js";
 import { keep } from "../lib/drafts.js";
 import { icon } from "../lib/icons.js";
@@ -23,7 +22,7 @@ const TABS = new Map([
 export function runPage(visit) {
   const [, id = ""] = visit.path;
   const watch = new Watch(id, visit.signal);
-  const [head, tabs, panel] = [h("header.run-head"), h("nav.tabs", { "aria-label": "Views of this run" }), h("div")];
+  const [head, tabs, panel] = [h("header.run-head"), h("nav.tabs", { "aria-label": "Views of this run" }), h("div.panel")];
   const built = new Map();
   let [, , asked] = visit.path;
   let shown;
@@ -61,13 +60,12 @@ export function runPage(visit) {
 }
 
 function heading(status, watch) {
-  const cancel = () => post(`${watch.path}/cancel`).then(watch.refresh);
   function reuse() {
     keep("task:request", watch.run.request);
     go("");
   }
   const action = isBusy(status)
-    ? button("Cancel run", cancel, { icon: "stop", "data-key": "action" })
+    ? button("Cancel run", () => watch.cancel(), { icon: "stop", "data-key": "action" })
     : (!status.started || status.discarded) && button("Start over", reuse, { icon: "undo", "data-key": "action" });
   return [
     h("div.row.top", h("h1.grow", status.title), action),

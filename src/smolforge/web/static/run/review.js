@@ -15,7 +15,7 @@ import { requestChanges } from "./revise.js";
 import { verdictCard } from "./verdict.js";
 
 export function reviewTab(watch, signal) {
-  const [top, picture] = [h("div.review-top"), h("div")];
+  const [top, picture] = [h("div.review-top"), h("div.picture")];
   const [comments, selection] = [new Comments(watch), new Selection(watch)];
   const diff = changes(watch, comments, selection, signal);
   const bar = decisionBar(watch, comments, selection);

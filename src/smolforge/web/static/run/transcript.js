@@ -46,7 +46,7 @@ function entryOf(event) {
     case "Sampled":
       return line("edit", "plain", `Wrote ${count(event.replies.length, "version")}.`);
     case "Asked":
-      return said(event.question, "The model asked");
+      return h("div.asked", said(event.question, "The model asked"));
     case "Answered":
       return event.text ? said(event.text, "You answered") : line("comment", "plain", "The choice was left to the model.");
     case "StageStarted":

@@ -68,7 +68,7 @@ export function verdictCard(watch, result, asked, reveal) {
 function criteria({ criteria: tested, disputes }, asked) {
   const met = tested.filter((criterion) => criterion.met).length;
   const item = ({ text, met: isMet, tests }) => [`${isMet ? "Met" : "Not met"}: ${text}`, h("p.hint.mono", tests.join(", ") || "No test covers it.")];
-  const dispute = ({ test, reason, diff }) => [`${test} was ${diff ? "rewritten" : "upheld"}. ${reason}`, diff && output(diff)];
+  const dispute = ({ test, reason, diff }) => [`${test} was ${diff ? "rewritten" : "upheld"}. ${reason}`, diff && output(diff, "")];
   return [
     group("list", "plain", `You set ${asked.length} acceptance ${asked.length === 1 ? "criterion" : "criteria"}`, asked),
     group("list", met === tested.length ? "good" : "warn", `${met} of ${tested.length} criteria are met, in tests by ${tested[0]?.written_by}`, tested.map(item), met < tested.length),

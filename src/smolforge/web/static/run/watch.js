@@ -42,6 +42,10 @@ export class Watch {
     listener();
   }
 
+  cancel() {
+    return post(`${this.path}/cancel`).then(this.refresh);
+  }
+
   /** Sets the run to work again, and has the page follow it. */
   async continueWith(route, body) {
     await post(`${this.path}/${route}`, body);
