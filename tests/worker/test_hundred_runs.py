@@ -1,6 +1,7 @@
 """The real server, three workers and PostgreSQL, through a kill of a worker and then of the server."""
 
 import re
+import threading
 from collections import Counter
 from itertools import repeat
 
@@ -29,6 +30,7 @@ def reply(request):
 
 def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
     project = write(tmp_path / "project", {"notes/keep.txt": "", "main.py": ""})
+    server_is_dead = threading.Event()
 
     def start(client, number):
         body, key = {"request": f"Write note {number}"}, {"Idempotency-Key": f"start-{number}"}
@@ -44,7 +46,7 @@ def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
         return pool.query(f"SELECT count(*) FROM smolforge_jobs WHERE {where}")[0][0]
 
     def reach(where, number):
-        until(lambda: count(where) >= number, 1200, 0.5)
+        until(lambda: count(where) >= number, 600, 0.5)
 
     def kill_and_reply(request):
         """The first worker dies in the middle of a run, which has written its note."""
@@ -52,6 +54,8 @@ def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
         is_due = number >= 15 and request["messages"][-1]["role"] == "tool" and victim.poll() is None
         if is_due and count(f"run = '{runs[number]}' AND worker LIKE '%-{victim.pid}-%'"):
             victim.kill()
+        if number >= 60:  # so that the server dies with runs at work and in the queue
+            server_is_dead.wait(600)
         return reply(request)
 
     with ModelServer(repeat(kill_and_reply)) as model:
@@ -67,6 +71,7 @@ def test_every_run_finishes_and_is_applied_once(pool, tmp_path):
                 apply(client, run)
             server.kill()
         taken_in = count("closed")
+        server_is_dead.set()
         reach("finished", taken_in + 5)  # the workers go on without a server
         with serving(project, *options) as (server, client):
             assert [start(client, number) for number in range(RUNS)] == runs
