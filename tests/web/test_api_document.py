@@ -1,10 +1,13 @@
 """The OpenAPI document holds for the running server, whatever is sent to it."""
 
+import json
 import re
+from itertools import repeat
 from pathlib import Path
 
 import hypothesis
 import schemathesis
+from model_server import Stream
 from projects import FIX, solve
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
@@ -17,7 +20,8 @@ TASKS = "/ap/v1/agent/tasks"
 def test_schemathesis_finds_no_server_error(serve, cart, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = solve(cart, [FIX, "Fixed."], no_check=True)[0].run
-    served = serve((), "--jobs", "0")  # so no generated option reaches a model
+    served = serve(repeat(Stream([], "pings")), "--jobs", "1", "--no-check")
+    served.wait(served.start(), "running")  # it keeps the only place, so the generated runs stay in the queue
     document = served.get("/api/openapi.json")
     schema = schemathesis.openapi.from_dict(document)
     schema.validate()
@@ -49,6 +53,8 @@ def test_schemathesis_finds_no_server_error(serve, cart, tmp_path, monkeypatch):
             if route.handler.__name__ == "execute_step":
                 case.body = (case.body if isinstance(case.body, dict) else {}) | {"additional_input": {"wait": 0}}
                 case.media_type = "application/json"
+            if re.search(r'"model": "(local|ollama)', json.dumps(case.body, default=repr)):
+                return  # these need no key, so they would be real
             headers = {"Authorization": f"Bearer {served.token}"}
             if case.call_and_validate(base_url=served.url, headers=headers, checks=checks).status_code < 300:
                 answered.add(route.handler.__name__)
