@@ -11,7 +11,7 @@ from projects import BUG, FIX, FIXED, commit, contents, git, solve, swap, write
 from reviewing.support import stored
 
 import smolforge
-from smolforge import audit, checkpoints, history, runs, selections
+from smolforge import audit, checkpoints, history, pruning, runs, selections
 from smolforge.events import Applied, SelectionVerified, every
 
 NOTES = call("write", path="docs/notes.md", content="Prices are in cents.\n")
@@ -46,6 +46,9 @@ def test_a_part_that_passes_is_written_once_and_the_rest_stays_pending(cart, fix
     assert git(cart, "status", "--short") == " M cart.py\n"
     assert (smolforge.load(fixed.run), smolforge.list_runs()[0].state) == (fixed, "ready")
     assert audit.of_run(fixed.run).applied == ("cart.py",)
+    assert [item.reason for item in pruning.prune(0, dry_run=True) if item.kind == "run"] == [
+        "unapplied: it has work newer than its last apply"
+    ]
     with runs.opened(fixed.run, runs.ignore) as run:
         assert [mark.state for mark in checkpoints.listing(run)] == ["pending"]
 
