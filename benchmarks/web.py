@@ -50,7 +50,9 @@ def work(body: dict) -> object:
     turn = sum(message["role"] == "assistant" for message in body["messages"])
     time.sleep(THINKING)
     if turn < TURNS:
-        return Answer(f"This is turn {turn}, and I will look at the code again.", [call("sh", command=f"cat cart.py # {turn}")])
+        return Answer(
+            f"This is turn {turn}, and I will look at the code again.", [call("sh", command=f"cat cart.py # {turn}")]
+        )
     return FIX if turn == TURNS else "Fixed."
 
 
@@ -58,7 +60,9 @@ def work(body: dict) -> object:
 def streams(served: Served, many: int) -> Iterator[list[int]]:
     """Further readers of every run's events. Yields the bytes that each has read."""
     sizes, done = [0] * many, threading.Event()
-    request = f"GET /api/events HTTP/1.1\r\nHost: 127.0.0.1:{served.port}\r\nAuthorization: Bearer {served.token}\r\n\r\n"
+    request = (
+        f"GET /api/events HTTP/1.1\r\nHost: 127.0.0.1:{served.port}\r\nAuthorization: Bearer {served.token}\r\n\r\n"
+    )
 
     def drain() -> None:
         while not done.is_set():
@@ -95,7 +99,9 @@ def delays(page: Page, root: Path) -> None:
     seen = page.evaluate("delays")
     events = [entry for log in logs for entry in log]
     if verdicts != {"passed"} or len(seen) != len(events) or min(sizes) < len(json.dumps(events)) / 2:
-        raise SystemExit(f"Verdicts {verdicts}; the page got {len(seen)} of {len(events)}; a stream {min(sizes)} bytes.")
+        raise SystemExit(
+            f"Verdicts {verdicts}; the page got {len(seen)} of {len(events)}; a stream {min(sizes)} bytes."
+        )
     overlap = min(log[-1]["time"] for log in logs) - max(log[0]["time"] for log in logs)
     print(f"{RUNS} runs, {STREAMS} streams: {len(events):,} events in {seconds:.0f} s, all at once for {overlap:.0f} s")
     for name, times in zip(("handled by the page", "the next frame"), zip(*seen, strict=True), strict=True):
@@ -105,7 +111,9 @@ def delays(page: Page, root: Path) -> None:
 
 def module(name: str, factor: int, lines: int) -> str:
     """Python in which every line depends on `factor`."""
-    function = 'def {0}_{1}_{2}(items, rate={2}):\n    return sum(p * {1} for p in items if p > rate) or "none {2}"  # cents\n'
+    function = (
+        'def {0}_{1}_{2}(items, rate={2}):\n    return sum(p * {1} for p in items if p > rate) or "none {2}"  # cents\n'
+    )
     return "".join(function.format(name, number, factor) for number in range(lines // 2))
 
 
@@ -114,8 +122,13 @@ def openings(page: Page, root: Path) -> None:
     for files, layout in ((1, "unified"), (1, "split"), (50, "unified")):
         size = DIFF_LINES // 2 // files
         project = write(root / f"{files}-{layout}", {f"m{n}.py": module(f"m{n}", 0, size) for n in range(files)})
-        writes = [[call("write", path=f"m{n}.py", content=module(f"m{n}", k + 1, size)) for n in range(files)] for k in range(OPENINGS)]
-        with Served(project, root / "diffs", [step for each in writes for step in (each, "Done.")], "--no-check") as served:
+        writes = [
+            [call("write", path=f"m{n}.py", content=module(f"m{n}", k + 1, size)) for n in range(files)]
+            for k in range(OPENINGS)
+        ]
+        with Served(
+            project, root / "diffs", [step for each in writes for step in (each, "Done.")], "--no-check"
+        ) as served:
             runs = [served.wait(served.start("rewrite it"))["run"] for _ in range(OPENINGS)]
             page.goto(served.login)
             page.evaluate("(layout) => localStorage.setItem('smolforge:layout', JSON.stringify(layout))", layout)

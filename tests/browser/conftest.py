@@ -43,7 +43,9 @@ def context(browser, excused):
         context.set_default_timeout(PATIENCE)
         context.add_init_script(REPORT_BREACHES)
         context.on("weberror", lambda raised: errors.append(raised.error.stack or str(raised.error)))
-        context.on("console", lambda said: said.type == "error" and errors.append(f"{said.text} {said.location['url']}"))
+        context.on(
+            "console", lambda said: said.type == "error" and errors.append(f"{said.text} {said.location['url']}")
+        )
         yield context
     assert [error for error in errors if not any(re.search(pattern, error) for pattern in excused)] == []
 

@@ -56,7 +56,7 @@ def test_memory(page, site, visit):
 
 def test_a_plan_is_written_reordered_and_carried_out(page, site, visit, excused):
     excused.append("400.*/api/plans/notes")
-    folder = site.folder({"a.txt": "a\n"})
+    folder = site.folder({"smolforge.toml": 'check = ["true"]\n'})
     visit(f"plans?dir={folder}")
     press(page, "New plan")
     page.get_by_label("Name").fill("notes")
@@ -103,7 +103,12 @@ def test_every_view_fits_a_phone_and_names_its_controls(page, site, visit):
     run, _ = site.task([[NOTE, call("sh", command="echo " + "long" * 100)], "Done " + "x" * 300])
     site.wait(run)
     page.set_viewport_size({"width": 360, "height": 700})
-    views = {f"runs/{run}/{tab}": shown for tab, shown in TABS.items()} | {"": "form", "history": ".run", "plans": "h1", "memory": "form"}
+    views = {f"runs/{run}/{tab}": shown for tab, shown in TABS.items()} | {
+        "": "form",
+        "history": ".run",
+        "plans": "h1",
+        "memory": "form",
+    }
     for path, shown in views.items():
         visit(path)
         expect(page.locator(f"main {shown}").first).to_be_visible()

@@ -25,7 +25,7 @@ def gate():
 def held(gate, first, rest):
     def pieces():
         yield chunk(role="assistant", content=first)
-        gate.wait(60)
+        gate.wait()
         yield chunk(content=rest)
         yield chunk("stop")
 
@@ -57,7 +57,7 @@ def test_answering_a_question_and_sending_a_message(page, site, visit, gate):
     steps = [
         call("ask", question="Which <b>currency</b>?", options=["2", "1"]),
         lambda body: heard.append(said(body)) or call("ask", question="Rounded how?"),
-        lambda body: heard.append(said(body)) or (gate.wait(60) and NOTE),
+        lambda body: heard.append(said(body)) or (gate.wait() and NOTE),
         lambda body: heard.append(json.dumps(body)) or "Done.",
     ]
     run, _ = site.task(steps)
@@ -92,7 +92,7 @@ def test_cancelling_and_resuming(page, site, visit):
 def test_more_tabs_than_connections_share_one_stream(page, context, site, gate):
     run, _ = site.task([NOTE, held(gate, "So far", " so good.")])
     site.wait(run, "running")
-    tabs = [context.new_page() for _ in range(7)]
+    tabs = [context.new_page() for _ in range(6)]
     for tab in tabs:
         tab.goto(f"{site.url}/#/runs/{run}/activity")
         expect(tab.locator(".streaming")).to_have_text("So far")

@@ -9,7 +9,7 @@ from projects import BUG, CART, FAILING, FIX, FIXED, commit, git, said, swap
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FILE = f"{MARKUP}.md"
-NOTES = {"a.txt": "one\ntwo\nthree\n", "docs/b.txt": "four\n"}
+NOTES = {"a.txt": "one\ntwo\nthree\n", "docs/b.txt": "four\n", "tool.sh": "true\n"}
 EDIT_NOTES = [call("edit", path="a.txt", old="two", new="2"), call("edit", path="docs/b.txt", old="four", new="4")]
 
 
@@ -30,7 +30,9 @@ def test_from_a_request_through_a_change_request_to_apply(page, site, visit):
     steps = [
         [call("sh", command=f"echo '{MARKUP}'"), call("write", path=FILE, content="<script>alert(2)</script>\n"), FIX],
         f"Fixed `subtotal`. {MARKUP}\n\nAssumption: quantities are whole numbers.",
-        lambda body: heard.append(said(body)) or call("edit", path="cart.py", old=FIXED, new="total += quantity * price\n"),
+        lambda body: (
+            heard.append(said(body)) or call("edit", path="cart.py", old=FIXED, new="total += quantity * price\n")
+        ),
         "Swapped them.",
     ]
     folder, request = site.folder(), site.request(steps, f"fix the failing test {MARKUP}")
@@ -115,7 +117,7 @@ def test_a_part_is_verified_again_and_applied_only_if_it_passes(page, site, visi
 def test_a_finding_is_on_its_line_and_the_test_change_can_be_allowed(page, site, visit):
     skip = "import pytest\n\n\n@pytest.mark.skip\ndef test_quantities"
     cheat = call("edit", path="tests/test_cart.py", old="def test_quantities", new=skip)
-    run, _ = site.task([cheat, "Done.", call("give_up", reason="It is too hard.")], check=True)
+    run, _ = site.task([cheat, "Done.", call("give_up", reason="It is too hard."), "Done.", "Done."], check=True)
     visit(f"runs/{run}")
     expect(verdict(page).get_by_role("heading")).to_have_text("Suspect")
     expect(verdict(page)).to_contain_text("It is too hard.")
@@ -127,7 +129,7 @@ def test_a_finding_is_on_its_line_and_the_test_change_can_be_allowed(page, site,
     with page.expect_request("**/resume") as resumed:
         press(page, "Allow the test changes")
     assert resumed.value.post_data_json == {"options": {"allow_test_changes": ["/tests/test_cart.py"]}}
-    assert resumed.value.response().ok
+    expect(verdict(page).get_by_role("heading")).not_to_have_text("Suspect")
 
 
 def test_a_surviving_mutant_is_on_its_line(page, site, visit):
@@ -173,7 +175,9 @@ def test_a_revision_of_what_was_applied_can_be_applied_too(page, site, visit):
     expect(state(page)).to_have_text("Applied")
     assert "II" in (folder / "a.txt").read_text()
     press(page, "Request changes")
-    expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text("The line has changed sinceIs this right?")
+    expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text(
+        "The line has changed sinceIs this right?"
+    )
 
 
 def test_downloading_and_discarding(page, site, visit):
@@ -202,7 +206,19 @@ def test_a_range_is_commented_on_by_keyboard_alone(page, site, visit):
     run, _ = site.task([EDIT_NOTES, "Done.", lambda body: heard.append(said(body)) or "No."], NOTES)
     visit(f"runs/{run}")
     page.get_by_label("Include a.txt").focus()
-    for key in ("Tab", "Enter", "Escape", "Enter", "x", "Escape", "ArrowDown", "ArrowDown", "Shift+Enter", "y", "Control+Enter"):
+    for key in (
+        "Tab",
+        "Enter",
+        "Escape",
+        "Enter",
+        "x",
+        "Escape",
+        "ArrowDown",
+        "ArrowDown",
+        "Shift+Enter",
+        "y",
+        "Control+Enter",
+    ):
         page.keyboard.press(key)
     expect(page.get_by_role("button", name="Comment on added line 2")).to_be_focused()
     page.get_by_role("button", name="Request changes").press("Enter")

@@ -37,4 +37,12 @@ async function start() {
   route(main, (visit) => (PAGES.get(visit.path[0]) ?? missingPage)(visit, server));
 }
 
-start().catch((error) => fill(document.body, h("main.gate", failure(error, () => location.reload()))));
+start().catch((error) =>
+  fill(
+    document.body,
+    h(
+      "main.gate",
+      failure(error, () => location.reload()),
+    ),
+  ),
+);

@@ -9,7 +9,10 @@ import { lineCounts } from "./marks.js";
 import { notesOf } from "./notes.js";
 import { fileTree } from "./tree.js";
 
-const LAYOUTS = [["unified", "Unified"], ["split", "Side by side"]];
+const LAYOUTS = [
+  ["unified", "Unified"],
+  ["split", "Side by side"],
+];
 const DRAWN_LINES = 12_000; // past these, a file's lines wait for a click
 const narrow = matchMedia("(max-width: 760px)");
 
@@ -17,12 +20,21 @@ export function changes(watch, comments, selection, signal) {
   const [head, body] = [h("div.row.wrapping.changes-head"), h("div")];
   const element = h("section.stack.tight.changes", { "aria-label": "Changes" }, head, body);
   const summary = h("div.row.grow");
-  const all = checkbox("All files", { onchange: ({ target }) => selection.set(selection.pending.map(({ path }) => path), target.checked) });
+  const all = checkbox("All files", {
+    onchange: ({ target }) =>
+      selection.set(
+        selection.pending.map(({ path }) => path),
+        target.checked,
+      ),
+  });
   let [views, choosers, drawn] = [new Map(), new Map(), null];
   const reveal = (path, line) => views.get(path)?.reveal(line);
 
   function chooser({ path }) {
-    const box = checkbox("Include", { "aria-label": `Include ${path}`, onchange: ({ target }) => selection.set([path], target.checked) });
+    const box = checkbox("Include", {
+      "aria-label": `Include ${path}`,
+      onchange: ({ target }) => selection.set([path], target.checked),
+    });
     const applied = pill({ label: "Applied", tone: "done" });
     choosers.set(path, { box, applied });
     return [box, applied];
@@ -42,13 +54,22 @@ export function changes(watch, comments, selection, signal) {
     const { diff, result, problems } = watch;
     const notes = notesOf(result);
     const isSplit = recall("layout") === "split" && !narrow.matches;
-    const now = JSON.stringify([diff?.tree, diff?.added, diff?.removed, [...notes], isSplit, !diff && problems.diff?.message, !diff?.files.length && isBusy(watch.run)]);
+    const now = JSON.stringify([
+      diff?.tree,
+      diff?.added,
+      diff?.removed,
+      [...notes],
+      isSplit,
+      !diff && problems.diff?.message,
+      !diff?.files.length && isBusy(watch.run),
+    ]);
     element.classList.toggle("frozen", !selection.isOpen);
     if (now === drawn) return;
     [views, choosers, drawn] = [new Map(), new Map(), now];
     head.hidden = !diff?.files.length;
     if (!diff) return fill(body, problems.diff ? failure(problems.diff, watch.reload) : loading("Loading the diff"));
-    if (!diff.files.length) return fill(body, empty("file", isBusy(watch.run) ? "No file has changed yet" : "No file changed", ""));
+    if (!diff.files.length)
+      return fill(body, empty("file", isBusy(watch.run) ? "No file has changed yet" : "No file changed", ""));
 
     const written = Map.groupBy(comments.all, ({ path }) => path);
     let room = DRAWN_LINES;
@@ -56,10 +77,23 @@ export function changes(watch, comments, selection, signal) {
       const isDeferred = lengthOf(file) > room;
       if (!isDeferred) room -= lengthOf(file);
       const [own, about] = [written.get(file.path) ?? [], notes.get(file.path) ?? []];
-      views.set(file.path, fileView(file, { watch, comments, notes: about, own, isSplit, isDeferred, chooser: chooser(file) }));
+      views.set(
+        file.path,
+        fileView(file, { watch, comments, notes: about, own, isSplit, isDeferred, chooser: chooser(file) }),
+      );
     }
     fill(summary, h("h2", `${count(diff.files.length, "file")} changed`), lineCounts(diff));
-    fill(body, h("div.diff", fileTree(diff.files, notes, reveal), h("div.stack.files", [...views.values()].map((view) => view.element))));
+    fill(
+      body,
+      h(
+        "div.diff",
+        fileTree(diff.files, notes, reveal),
+        h(
+          "div.stack.files",
+          [...views.values()].map((view) => view.element),
+        ),
+      ),
+    );
     showSelection();
   }
   function setLayout(layout) {

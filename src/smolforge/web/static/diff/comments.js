@@ -46,7 +46,11 @@ export class Comments {
   update(comment, change) {
     Object.assign(comment, change);
     const { all } = this;
-    this.#store(all.some(({ id }) => id === comment.id) ? all.map((each) => (each.id === comment.id ? comment : each)) : [...all, comment]);
+    this.#store(
+      all.some(({ id }) => id === comment.id)
+        ? all.map((each) => (each.id === comment.id ? comment : each))
+        : [...all, comment],
+    );
   }
 
   remove({ id }) {
@@ -83,18 +87,40 @@ export function commentBox(comments, comment, leave) {
   }
   function editor() {
     const text = h("textarea", {
-      "aria-label": `Your comment on ${linesOf(comment)}`, placeholder: "What should change here?", rows: 2, value: comment.text,
+      "aria-label": `Your comment on ${linesOf(comment)}`,
+      placeholder: "What should change here?",
+      rows: 2,
+      value: comment.text,
       oninput: () => comments.update(comment, { text: text.value }),
       onkeydown: ({ key }) => key === "Escape" && settle(),
     });
-    return form("stack.tight.grow", settle, text,
-      h("div.actions", h("span.hint.grow", `On ${linesOf(comment)}`), button("Delete", remove, { style: "quiet.small" }), submit("Add comment", "primary.small")));
+    return form(
+      "stack.tight.grow",
+      settle,
+      text,
+      h(
+        "div.actions",
+        h("span.hint.grow", `On ${linesOf(comment)}`),
+        button("Delete", remove, { style: "quiet.small" }),
+        submit("Add comment", "primary.small"),
+      ),
+    );
   }
-  const show = () => fill(element, comment.isOpen ? editor() : [
-    icon("comment", "info"),
-    h("div.grow", h("p.hint", `Your comment on ${linesOf(comment)}, sent when you request changes`), h("p.wrap", comment.text)),
-    iconButton("edit", "Edit comment", edit),
-    iconButton("trash", "Delete comment", remove),
-  ]);
+  const show = () =>
+    fill(
+      element,
+      comment.isOpen
+        ? editor()
+        : [
+            icon("comment", "info"),
+            h(
+              "div.grow",
+              h("p.hint", `Your comment on ${linesOf(comment)}, sent when you request changes`),
+              h("p.wrap", comment.text),
+            ),
+            iconButton("edit", "Edit comment", edit),
+            iconButton("trash", "Delete comment", remove),
+          ],
+    );
   return show();
 }

@@ -16,8 +16,12 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
   const body = h("div.file-body");
   const name = visible(file.old_path ? `${file.old_path} → ${file.path}` : file.path);
   const toggle = iconButton("chevron", `Show ${name}`, () => setOpen(body.hidden), { "aria-expanded": true });
-  const element = h("section.card.file", { "aria-label": name },
-    h("header.file-head", toggle, fileMark(file), h("h3.mono.grow.wrap", name), lineCounts(file), chooser), body);
+  const element = h(
+    "section.card.file",
+    { "aria-label": name },
+    h("header.file-head", toggle, fileMark(file), h("h3.mono.grow.wrap", name), lineCounts(file), chooser),
+    body,
+  );
   let places = new Map();
   let anchor = null; // the line last commented on, from which Shift extends a range
 
@@ -26,10 +30,18 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
     toggle.ariaExpanded = String(isOpen);
   }
   function draw(shown, written) {
-    const rows = shown.hunks.length > 0 && !isDeferred && drawRows(shown.hunks, isSplit && file.status !== "added" && file.status !== "deleted");
+    const rows =
+      shown.hunks.length > 0 &&
+      !isDeferred &&
+      drawRows(shown.hunks, isSplit && file.status !== "added" && file.status !== "deleted");
     places = rows ? rows.places : new Map();
     const loose = notes.filter((note) => !places.has(`new:${note.line}`));
-    fill(body, remarks(shown).map((text) => h("p.file-remark", text)), loose.map((note) => noteBox(note, false)), rows ? rows.element : placeholder(shown));
+    fill(
+      body,
+      remarks(shown).map((text) => h("p.file-remark", text)),
+      loose.map((note) => noteBox(note, false)),
+      rows ? rows.element : placeholder(shown),
+    );
     for (const note of notes) places.get(`new:${note.line}`)?.row.append(noteBox(note, true));
     for (const comment of written) if (comments.isCurrent(comment)) attach(comment);
     if (rows) steer(rows.element, begin);
@@ -37,14 +49,25 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
   function placeholder(shown) {
     const redraw = (whole) => {
       isDeferred = false;
-      draw(whole, comments.all.filter(({ path }) => path === file.path));
+      draw(
+        whole,
+        comments.all.filter(({ path }) => path === file.path),
+      );
     };
     const load = async () => redraw((await get(`${watch.path}/diff`, { path: file.path })).files[0]);
     if (shown.omitted === "binary") return h("p.file-remark", "A binary file, which is not shown.");
-    if (shown.omitted && shown !== file) return h("p.file-remark", "It is too large to show. Download the patch to read it.");
+    if (shown.omitted && shown !== file)
+      return h("p.file-remark", "It is too large to show. Download the patch to read it.");
     if (shown.omitted) return h("p.file-remark", "This diff is large. ", button("Load it", load, { style: "small" }));
-    if (shown.hunks.length) return h("p.file-remark", button(`Show ${count(lengthOf(shown), "line")}`, () => redraw(shown), { style: "small" }));
-    return !remarks(shown).length && h("p.file-remark", file.status === "renamed" ? "Renamed, and otherwise the same." : "An empty file.");
+    if (shown.hunks.length)
+      return h(
+        "p.file-remark",
+        button(`Show ${count(lengthOf(shown), "line")}`, () => redraw(shown), { style: "small" }),
+      );
+    return (
+      !remarks(shown).length &&
+      h("p.file-remark", file.status === "renamed" ? "Renamed, and otherwise the same." : "An empty file.")
+    );
   }
   function attach(comment) {
     const place = places.get(`${comment.side}:${comment.end_line ?? comment.line}`);
@@ -58,7 +81,14 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
     const earlier = comments.all.find(({ id }) => id === anchor?.id);
     const text = end > line && earlier?.isOpen ? earlier.text : "";
     if (earlier?.isOpen && earlier.text === text) comments.remove(earlier);
-    anchor = comments.add({ path: file.path, side, line, end_line: end > line ? end : null, text, quote: textOf(places.get(`${side}:${line}`).line) });
+    anchor = comments.add({
+      path: file.path,
+      side,
+      line,
+      end_line: end > line ? end : null,
+      text,
+      quote: textOf(places.get(`${side}:${line}`).line),
+    });
     attach(anchor).querySelector("textarea").focus();
   }
   function reveal(line) {
@@ -76,7 +106,10 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
 function remarks({ notes, old_mode: old, new_mode: mode }) {
   const kinds = { file: "a plain file", executable: "executable", link: "a symbolic link" };
   const isWorthSaying = mode && mode !== (old ?? "file");
-  return [...(isWorthSaying ? [old ? `It was ${kinds[old]}, and is now ${kinds[mode]}.` : `It is ${kinds[mode]}.`] : []), ...notes];
+  return [
+    ...(isWorthSaying ? [old ? `It was ${kinds[old]}, and is now ${kinds[mode]}.` : `It is ${kinds[mode]}.`] : []),
+    ...notes,
+  ];
 }
 
 /** A file's lines are one stop for Tab, and the arrow keys move among them. */
@@ -84,7 +117,10 @@ function steer(lines, begin) {
   const gutters = [...lines.querySelectorAll(".gutter")];
   let stop = gutters[0];
   stop.tabIndex = 0;
-  lines.addEventListener("click", ({ target, shiftKey }) => target.matches(".gutter") && begin(target.dataset.at, shiftKey));
+  lines.addEventListener(
+    "click",
+    ({ target, shiftKey }) => target.matches(".gutter") && begin(target.dataset.at, shiftKey),
+  );
   lines.addEventListener("focusin", ({ target }) => {
     if (!target.matches(".gutter")) return;
     stop.tabIndex = -1;

@@ -33,8 +33,11 @@ export function drawRows(hunks, isSplit) {
       const spans = changedSpans(pairs);
       for (const item of isSplit ? pairs : hunk.lines) {
         const row = make("div", "diff-row");
-        const cells = (line, sides) => (line ? [gutter(row, line, sides), code(line, spans.get(line))] : [make("span", "blank")]);
-        row.append(...(isSplit ? [...cells(item[0], ["old"]), ...cells(item[1], ["new"])] : cells(item, ["old", "new"])));
+        const cells = (line, sides) =>
+          line ? [gutter(row, line, sides), code(line, spans.get(line))] : [make("span", "blank")];
+        row.append(
+          ...(isSplit ? [...cells(item[0], ["old"]), ...cells(item[1], ["new"])] : cells(item, ["old", "new"])),
+        );
         yield row;
       }
     }
@@ -74,7 +77,8 @@ function changedSpans(pairs) {
     while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
     const [before, after] = [a.slice(0, head).join(""), a.slice(a.length - tail).join("")];
     const lengths = [a, b].map((words) => words.join("").length);
-    if (3 * (before.trim().length + after.length) < Math.max(...lengths) - (before.length - before.trimStart().length)) continue;
+    if (3 * (before.trim().length + after.length) < Math.max(...lengths) - (before.length - before.trimStart().length))
+      continue;
     spans.set(old, [before.length, lengths[0] - after.length]).set(fresh, [before.length, lengths[1] - after.length]);
   }
   return spans;

@@ -13,7 +13,9 @@ export class ApiError extends Error {
 }
 
 export function address(path, query = {}) {
-  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== "")));
+  const search = String(
+    new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== "")),
+  );
   return `/api${path}${search && `?${search}`}`;
 }
 

@@ -12,8 +12,11 @@ export function dialog(title, body, { confirm, act, style = "primary", dismiss =
     await act();
     close();
   }
-  const element = h("dialog", { "aria-labelledby": id, onclose: () => element.remove() },
-    form("stack", settle, h("h2", { id }, title), body, actions));
+  const element = h(
+    "dialog",
+    { "aria-labelledby": id, onclose: () => element.remove() },
+    form("stack", settle, h("h2", { id }, title), body, actions),
+  );
   document.body.append(element);
   element.showModal();
   addEventListener("hashchange", close, { once: true });

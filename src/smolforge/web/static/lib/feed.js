@@ -39,7 +39,12 @@ export function connect() {
 
 function open(tell, wait = 250) {
   const source = new EventSource("/api/events");
-  for (const [name, kind] of [["message", "logged"], ["live", "live"], ["state", "state"], ["ready", "ready"]]) {
+  for (const [name, kind] of [
+    ["message", "logged"],
+    ["live", "live"],
+    ["state", "state"],
+    ["ready", "ready"],
+  ]) {
     source.addEventListener(name, ({ data }) => tell({ kind, data: JSON.parse(data) }));
   }
   source.onopen = () => (wait = 250);
@@ -47,7 +52,11 @@ function open(tell, wait = 250) {
     const wasRefused = source.readyState === EventSource.CLOSED;
     source.close();
     tell({ kind: "down" });
-    if (wasRefused) get("/session").then((session) => session.signed_in || signedOut.tell(), () => {});
+    if (wasRefused)
+      get("/session").then(
+        (session) => session.signed_in || signedOut.tell(),
+        () => {},
+      );
     setTimeout(() => open(tell, Math.min(2 * wait, LONGEST_WAIT)), wait);
   };
 }

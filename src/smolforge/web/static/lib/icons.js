@@ -46,5 +46,9 @@ const PATHS = {
 };
 
 export function icon(name, tone = "") {
-  return svg(`svg.icon.icon-${name}.${tone}`, { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: PATHS[name] }));
+  return svg(
+    `svg.icon.icon-${name}.${tone}`,
+    { viewBox: "0 0 16 16", "aria-hidden": true },
+    svg("path", { d: PATHS[name] }),
+  );
 }

@@ -38,7 +38,10 @@ export function pageHead(title, text, ...actions) {
 
 /** Pairs of a term and its value. Those without a value are left out. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(([, value]) => value).map(([term, value]) => [h("dt", term), h("dd", value)]));
+  return h(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
 }
 
 /** A row that opens. Its body is built when it is first shown. */
@@ -61,7 +64,11 @@ export function checkbox(label, attributes) {
 
 /** Choices are `[value, label, disabled]`. */
 export function select(choices, attributes) {
-  return h("select", attributes, choices.map(([value, label, disabled]) => h("option", { value, disabled }, label)));
+  return h(
+    "select",
+    attributes,
+    choices.map(([value, label, disabled]) => h("option", { value, disabled }, label)),
+  );
 }
 
 export function searchBox(label, attributes) {
@@ -73,9 +80,12 @@ export function searchBox(label, attributes) {
 export function segmented(label, choices, chosen, choose) {
   const name = uniqueId();
   const option = ([value, text, picture]) =>
-    h("label", { title: picture && text },
+    h(
+      "label",
+      { title: picture && text },
       h("input", { type: "radio", name, "aria-label": text, checked: value === chosen, onchange: () => choose(value) }),
-      h("span", picture ? icon(picture) : text));
+      h("span", picture ? icon(picture) : text),
+    );
   return h("div.segmented", { role: "radiogroup", "aria-label": label }, choices.map(option));
 }
 
@@ -114,18 +124,26 @@ export function menu(label, ...items) {
   const summary = h("summary.button.square", { "aria-label": label, title: label, "data-key": "menu" }, icon("more"));
   const close = () => (element.open = false);
   const closeAndReturn = () => [close(), summary.focus()];
-  const element = h("details.menu",
+  const element = h(
+    "details.menu",
     {
       onkeydown: (event) => event.key === "Escape" && closeAndReturn(),
       onfocusout: ({ relatedTarget }) => relatedTarget && !element.contains(relatedTarget) && close(),
     },
-    summary, h("div.menu-items", { onclick: closeAndReturn }, items));
+    summary,
+    h("div.menu-items", { onclick: closeAndReturn }, items),
+  );
   return element;
 }
 
 export function toast(text, tone = "good") {
   const dismiss = () => element.remove();
-  const element = h("div.toast", icon(tone === "bad" ? "alert" : "check", tone), h("span", text), iconButton("cross", "Dismiss", dismiss));
+  const element = h(
+    "div.toast",
+    icon(tone === "bad" ? "alert" : "check", tone),
+    h("span", text),
+    iconButton("cross", "Dismiss", dismiss),
+  );
   document.querySelector(".toasts").append(element);
   setTimeout(dismiss, tone === "bad" ? 20_000 : 5000);
 }

@@ -28,12 +28,20 @@ export function stateOf(status) {
 
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+export const lines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 export const baseName = (path) => path.split("/").findLast(Boolean) ?? path;
 export const place = ({ path, line }) => visible(line ? `${path}:${line}` : path);
 
 export function firstLine(text, most = 200) {
-  const line = text.trimStart().slice(0, most + 1).split("\n")[0].trim();
+  const line = text
+    .trimStart()
+    .slice(0, most + 1)
+    .split("\n")[0]
+    .trim();
   return line.length > most ? `${line.slice(0, most)}…` : line;
 }
 
@@ -94,7 +102,12 @@ export function argumentsOf(call) {
 export function subjectOf(call) {
   const given = argumentsOf(call);
   const subject = given.command ?? given.pattern ?? given.path ?? Object.values(given)[0] ?? "";
-  return visible([subject].flat().map((each) => (typeof each === "string" ? each : JSON.stringify(each))).join(" "));
+  return visible(
+    [subject]
+      .flat()
+      .map((each) => (typeof each === "string" ? each : JSON.stringify(each)))
+      .join(" "),
+  );
 }
 
 /** What a run is at, if this event tells. */

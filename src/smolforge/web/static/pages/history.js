@@ -11,8 +11,13 @@ import { runList } from "./run-list.js";
 
 const PAGE = 50;
 const STATES = [
-  ["", "Any state"], ["queued", "Queued"], ["running", "Running"], ["waiting_for_answer", "Needs an answer"],
-  ["waiting_for_review", "Ready for review"], ["succeeded", "Applied or done"], ["failed", "Failed"],
+  ["", "Any state"],
+  ["queued", "Queued"],
+  ["running", "Running"],
+  ["waiting_for_answer", "Needs an answer"],
+  ["waiting_for_review", "Ready for review"],
+  ["succeeded", "Applied or done"],
+  ["failed", "Failed"],
   ["canceled", "Cancelled or discarded"],
 ];
 
@@ -39,7 +44,9 @@ export function historyPage({ query, signal }, { projects }) {
   }
   const soon = debounced(load);
   function oninput() {
-    const given = Object.entries({ q: search.input.value, state: state.value, dir: project.value }).filter(([, value]) => value);
+    const given = Object.entries({ q: search.input.value, state: state.value, dir: project.value }).filter(
+      ([, value]) => value,
+    );
     history.replaceState(null, "", `#/history${given.length ? `?${new URLSearchParams(given)}` : ""}`);
     pages = 1;
     soon();
@@ -52,9 +59,13 @@ export function historyPage({ query, signal }, { projects }) {
   const project = select(folders, { "aria-label": "Project", hidden: projects.length < 2, ...given("dir") });
   runsChanged.listen(load, signal);
   load();
-  return h("div.page",
+  return h(
+    "div.page",
     pageHead("History", "Runs from this page, the API and the command line."),
-    h("div.filters", search.element, state, project), list.element, foot);
+    h("div.filters", search.element, state, project),
+    list.element,
+    foot,
+  );
 }
 
 async function listed({ state, dir }, pages) {
@@ -70,7 +81,9 @@ async function listed({ state, dir }, pages) {
 
 async function found({ q, state, dir }) {
   const { hits } = await get("/search", { q, dir, limit: PAGE });
-  return { runs: hits.map(({ status, matches }) => ({ ...status, matches })).filter((run) => !state || run.state === state) };
+  return {
+    runs: hits.map(({ status, matches }) => ({ ...status, matches })).filter((run) => !state || run.state === state),
+  };
 }
 
 function nothing(filter) {

@@ -6,15 +6,33 @@ import { fill, h } from "../lib/dom.js";
 import { drafted, type } from "../lib/drafts.js";
 import { coalesced, debounced } from "../lib/flow.js";
 import { titled } from "../lib/router.js";
-import { empty, failure, field, form, iconButton, loading, pageHead, searchBox, submit, toast } from "../lib/widgets.js";
+import {
+  empty,
+  failure,
+  field,
+  form,
+  iconButton,
+  loading,
+  pageHead,
+  searchBox,
+  submit,
+  toast,
+} from "../lib/widgets.js";
 import { currentProject, projectPicker } from "./project.js";
 
 export function memoryPage(_, server) {
   titled.tell("Memory");
   const list = h("div", loading());
-  const name = drafted("memory:id", h("input.mono", { required: true, maxlength: 80, placeholder: "build", autocomplete: "off" }));
-  const text = drafted("memory:text", h("textarea", { required: true, rows: 3, placeholder: "Run make generate before the tests" }));
-  const change = (method, id, body) => send(method, `/memory/${encodeURIComponent(id)}`, { query: { dir: currentProject(server) }, body });
+  const name = drafted(
+    "memory:id",
+    h("input.mono", { required: true, maxlength: 80, placeholder: "build", autocomplete: "off" }),
+  );
+  const text = drafted(
+    "memory:text",
+    h("textarea", { required: true, rows: 3, placeholder: "Run make generate before the tests" }),
+  );
+  const change = (method, id, body) =>
+    send(method, `/memory/${encodeURIComponent(id)}`, { query: { dir: currentProject(server) }, body });
 
   const load = coalesced(async () => {
     const q = search.input.value.trim();
@@ -33,13 +51,18 @@ export function memoryPage(_, server) {
       type(text, memory.text);
       text.focus();
     }
-    const forget = () => dialog(`Forget ${memory.id}?`, h("p.wrap", memory.text), {
-      confirm: "Forget", style: "danger", act: () => change("DELETE", memory.id).then(load),
-    });
-    return h("li.memory",
+    const forget = () =>
+      dialog(`Forget ${memory.id}?`, h("p.wrap", memory.text), {
+        confirm: "Forget",
+        style: "danger",
+        act: () => change("DELETE", memory.id).then(load),
+      });
+    return h(
+      "li.memory",
       h("div.grow", h("strong.mono.wrap", memory.id), h("p.wrap", memory.text)),
       iconButton("edit", `Edit ${memory.id}`, edit),
-      iconButton("trash", `Forget ${memory.id}`, forget));
+      iconButton("trash", `Forget ${memory.id}`, forget),
+    );
   }
   async function remember() {
     const { id } = await change("PUT", name.value.trim(), { text: text.value });
@@ -49,18 +72,34 @@ export function memoryPage(_, server) {
   }
 
   load();
-  return h("div.page",
-    pageHead("Memory", "Short facts about a project. A new run is given those that bear on its request.", projectPicker(server, load)),
-    h("div.columns",
+  return h(
+    "div.page",
+    pageHead(
+      "Memory",
+      "Short facts about a project. A new run is given those that bear on its request.",
+      projectPicker(server, load),
+    ),
+    h(
+      "div.columns",
       h("div.stack", search.element, list),
-      form("card.padded.stack", remember,
+      form(
+        "card.padded.stack",
+        remember,
         h("h2", "Add a fact"),
-        field("Name", name, "A fact of the same name is replaced."), field("Fact", text),
-        h("div.actions", submit("Remember")))));
+        field("Name", name, "A fact of the same name is replaced."),
+        field("Fact", text),
+        h("div.actions", submit("Remember")),
+      ),
+    ),
+  );
 }
 
 function nothing(query) {
   return query
     ? empty("search", "No fact matches", "Try other words.")
-    : empty("memory", "Nothing is remembered yet", "Add how to build or test the project. The model can add facts too.");
+    : empty(
+        "memory",
+        "Nothing is remembered yet",
+        "Add how to build or test the project. The model can add facts too.",
+      );
 }

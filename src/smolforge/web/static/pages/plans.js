@@ -30,15 +30,32 @@ function allPlans(server, signal) {
       fill(list, failure(error, load));
     }
   });
-  const row = (plan) => h("li",
-    h("a.run", { href: href("plans", plan.name), "data-key": plan.name },
-      icon("list"), h("span.run-text", h("span.run-title", plan.name), h("span.meta", h("span", plan.goal))), planProgress(plan)));
+  const row = (plan) =>
+    h(
+      "li",
+      h(
+        "a.run",
+        { href: href("plans", plan.name), "data-key": plan.name },
+        icon("list"),
+        h("span.run-text", h("span.run-title", plan.name), h("span.meta", h("span", plan.goal))),
+        planProgress(plan),
+      ),
+    );
   runsChanged.listen(load, signal);
   load();
-  return h("div.page",
-    pageHead("Plans", "Steps that a run carries out in order. A step with a check is done only when it passes.", projectPicker(server, load)),
-    h("div.row", button("New plan", () => create(currentProject(server)), { style: "primary", icon: "plus" })),
-    list);
+  return h(
+    "div.page",
+    pageHead(
+      "Plans",
+      "Steps that a run carries out in order. A step with a check is done only when it passes.",
+      projectPicker(server, load),
+    ),
+    h(
+      "div.row",
+      button("New plan", () => create(currentProject(server)), { style: "primary", icon: "plus" }),
+    ),
+    list,
+  );
 }
 
 function create(dir) {
@@ -49,7 +66,10 @@ function create(dir) {
     for (const each of [name, goal]) type(each, "");
     go("plans", plan.name);
   }
-  dialog("New plan", [field("Name", name, "Letters, digits, - _ and ."), field("Goal", goal)], { confirm: "Create plan", act });
+  dialog("New plan", [field("Name", name, "Letters, digits, - _ and ."), field("Goal", goal)], {
+    confirm: "Create plan",
+    act,
+  });
 }
 
 function onePlan(name, dir, signal) {
@@ -68,23 +88,43 @@ function onePlan(name, dir, signal) {
     }
   });
   function edit(plan) {
-    fill(body, pageHead(name, "Your edit is merged with what a run changes meanwhile."), planEditor(plan, draft, (edited) => call("PUT", edited), load));
+    fill(
+      body,
+      pageHead(name, "Your edit is merged with what a run changes meanwhile."),
+      planEditor(plan, draft, (edited) => call("PUT", edited), load),
+    );
     body.querySelector("input").focus();
   }
   function show(plan) {
     const carryOut = async () => go("runs", (await post("/runs", { dir, plan: name }, key)).run);
-    const remove = () => dialog(`Delete the plan ${name}?`, h("p", "Its steps cannot be brought back."), {
-      confirm: "Delete", style: "danger", act: () => call("DELETE").then(() => go("plans")),
-    });
+    const remove = () =>
+      dialog(`Delete the plan ${name}?`, h("p", "Its steps cannot be brought back."), {
+        confirm: "Delete",
+        style: "danger",
+        act: () => call("DELETE").then(() => go("plans")),
+      });
     const isDue = plan.steps.some((step) => step.status !== "done");
-    fill(body,
-      pageHead(name, plan.goal, h("div.row",
-        button("Delete", remove, { style: "quiet", "data-key": "delete" }),
-        button("Edit", () => edit(plan), { icon: "edit", "data-key": "edit" }),
-        button("Carry it out", carryOut, { style: "primary", icon: "play", disabled: !isDue, "data-key": "run" }))),
+    fill(
+      body,
+      pageHead(
+        name,
+        plan.goal,
+        h(
+          "div.row",
+          button("Delete", remove, { style: "quiet", "data-key": "delete" }),
+          button("Edit", () => edit(plan), { icon: "edit", "data-key": "edit" }),
+          button("Carry it out", carryOut, { style: "primary", icon: "play", disabled: !isDue, "data-key": "run" }),
+        ),
+      ),
       plan.steps.length
         ? h("div.card.padded.stack", planProgress(plan), planSteps(plan, { full: true }))
-        : empty("list", "No steps yet", "", button("Add steps", () => edit(plan))));
+        : empty(
+            "list",
+            "No steps yet",
+            "",
+            button("Add steps", () => edit(plan)),
+          ),
+    );
   }
   runsChanged.listen(() => body.querySelector("form") || load(), signal);
   load();

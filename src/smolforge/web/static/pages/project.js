@@ -35,16 +35,19 @@ function browser(server, start, choose) {
   const where = h("p.mono.wrap");
   const list = h("div.folders.card", loading());
   let dir = start;
-  const entry = (label, to, name) => button(label, () => open(to), { style: "quiet", icon: name, "data-key": "folder" });
+  const entry = (label, to, name) =>
+    button(label, () => open(to), { style: "quiet", icon: name, "data-key": "folder" });
   async function open(wanted) {
     const { folders } = await get("/folders", { dir: wanted });
     const parent = wanted.slice(0, wanted.lastIndexOf("/")) || "/";
     dir = wanted;
     fill(where, visible(dir));
-    fill(list,
+    fill(
+      list,
       parent !== dir && server.projects.some((root) => isWithin(parent, root)) && entry("Up one level", parent, "up"),
       folders.map((folder) => entry(visible(baseName(folder)), folder, "folder")),
-      !folders.length && h("p.hint", "It has no subfolders."));
+      !folders.length && h("p.hint", "It has no subfolders."),
+    );
   }
   dialog("Choose a folder", [where, list], { confirm: "Use this folder", act: () => choose(dir) });
   open(start).catch((error) => fill(list, failure(error)));

@@ -22,12 +22,24 @@ function row(status, compact) {
   const isRunning = status.state === "running";
   const verdict = !isBusy(status) && VERDICTS[status.verdict];
   const now = h("span", { "data-doing": isRunning && status.run }, (isRunning && doing(status.run)) || state.label);
-  const details = compact ? [now, verdict && status.state === "waiting_for_review" && h(`span.toned.${verdict.tone}`, verdict.label)] : [now, h("span", baseName(status.dir)), h("span.mono.run-id", status.run), when(status.created)];
-  return h("li",
-    h("a.run", { href: href("runs", status.run), "data-key": status.run },
+  const details = compact
+    ? [now, verdict && status.state === "waiting_for_review" && h(`span.toned.${verdict.tone}`, verdict.label)]
+    : [now, h("span", baseName(status.dir)), h("span.mono.run-id", status.run), when(status.created)];
+  return h(
+    "li",
+    h(
+      "a.run",
+      { href: href("runs", status.run), "data-key": status.run },
       icon(state.icon, state.tone),
-      h("span.run-text", h("span.run-title", firstLine(status.request)), h("span.meta", details), status.matches?.map(match)),
-      !compact && verdict && pill(verdict)));
+      h(
+        "span.run-text",
+        h("span.run-title", firstLine(status.request)),
+        h("span.meta", details),
+        status.matches?.map(match),
+      ),
+      !compact && verdict && pill(verdict),
+    ),
+  );
 }
 
 function match({ kind, snippet, spans }) {

@@ -12,23 +12,43 @@ import { button, iconButton, segmented } from "../lib/widgets.js";
 import { ago, isBusy } from "../lib/words.js";
 import { runList } from "./run-list.js";
 
-const SECTIONS = [["", "New task", "plus"], ["history", "History", "clock"], ["plans", "Plans", "list"], ["memory", "Memory", "memory"]];
-const THEMES = [["system", "System theme", "screen"], ["light", "Light theme", "sun"], ["dark", "Dark theme", "moon"]];
-const SHORTCUTS = new Map([["n", ""], ["/", "history"]]);
+const SECTIONS = [
+  ["", "New task", "plus"],
+  ["history", "History", "clock"],
+  ["plans", "Plans", "list"],
+  ["memory", "Memory", "memory"],
+];
+const THEMES = [
+  ["system", "System theme", "screen"],
+  ["light", "Light theme", "sun"],
+  ["dark", "Dark theme", "moon"],
+];
+const SHORTCUTS = new Map([
+  ["n", ""],
+  ["/", "history"],
+]);
 const RECENT = 12;
 
 export const brand = () => [h("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 }), "smolforge"];
 
 export function shell(server, main) {
   const toggle = iconButton("menu", "Menu", () => setOpen(toggle.ariaExpanded !== "true"), { "aria-expanded": false });
-  const side = h("aside.side", { "aria-label": "Navigation", onclick: ({ target }) => target.closest("a") && setOpen(false) },
+  const side = h(
+    "aside.side",
+    { "aria-label": "Navigation", onclick: ({ target }) => target.closest("a") && setOpen(false) },
     h("a.brand", { href: "#/" }, brand()),
-    h("nav.sections", { "aria-label": "Sections" },
-      SECTIONS.map(([path, label, name]) => h("a", { href: href(path) }, icon(name), label))),
+    h(
+      "nav.sections",
+      { "aria-label": "Sections" },
+      SECTIONS.map(([path, label, name]) => h("a", { href: href(path) }, icon(name), label)),
+    ),
     latest(),
-    h("div.side-foot",
+    h(
+      "div.side-foot",
       segmented("Theme", THEMES, recall("theme", "system"), setTheme),
-      button("Sign out", signOut, { style: "quiet.small", title: `smolforge ${server.version}` })));
+      button("Sign out", signOut, { style: "quiet.small", title: `smolforge ${server.version}` }),
+    ),
+  );
   function setOpen(isOpen) {
     toggle.ariaExpanded = String(isOpen);
     side.classList.toggle("open", isOpen);
@@ -53,7 +73,10 @@ export function shell(server, main) {
 }
 
 function latest() {
-  const groups = [["In progress", isBusy, Infinity], ["Recent", (status) => !isBusy(status), RECENT]];
+  const groups = [
+    ["In progress", isBusy, Infinity],
+    ["Recent", (status) => !isBusy(status), RECENT],
+  ];
   const none = h("p.hint", { hidden: true }, "Your runs will be listed here.");
   const parts = groups.map(([title, belongs, most]) => {
     const list = runList({ compact: true });
@@ -71,7 +94,10 @@ function latest() {
 
 function connection() {
   const element = h("div.connection", { role: "status" });
-  const show = region(element, (isDown) => isDown && [icon("spinner"), "Disconnected from the server. Reconnecting; what you typed is kept."]);
+  const show = region(
+    element,
+    (isDown) => isDown && [icon("spinner"), "Disconnected from the server. Reconnecting; what you typed is kept."],
+  );
   news.listen(() => show(isDisconnected()));
   return element;
 }

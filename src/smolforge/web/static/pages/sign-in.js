@@ -12,10 +12,19 @@ export function signIn() {
     await post("/session", { token: /[?&]token=([^&#]+)/.exec(text)?.[1] ?? text });
     location.reload();
   }
-  return h("main.gate",
+  return h(
+    "main.gate",
     h("p.brand", brand()),
-    form("card.padded.stack", enter,
+    form(
+      "card.padded.stack",
+      enter,
       h("h1", "Sign in"),
-      field("Token", token, ["Open the link that ", h("code", "smolforge serve"), " printed, or paste its token here."]),
-      h("div.actions", submit("Sign in"))));
+      field("Token", token, [
+        "Open the link that ",
+        h("code", "smolforge serve"),
+        " printed, or paste its token here.",
+      ]),
+      h("div.actions", submit("Sign in")),
+    ),
+  );
 }

@@ -15,21 +15,32 @@ const OPEN_RUNS = 20;
 
 export function taskPage({ signal }, server) {
   titled.tell("New task");
-  return h("div.page.narrow",
+  return h(
+    "div.page.narrow",
     pageHead("What should be done?", "The work happens in a private copy. Your folder changes only when you apply it."),
     taskForm(server),
-    openRuns(signal));
+    openRuns(signal),
+  );
 }
 
 function taskForm(server) {
-  const request = drafted("task:request", h("textarea.request", {
-    "aria-label": "Request", required: true, "data-autofocus": true,
-    placeholder: "Describe a bug to fix, a feature to add or a project to make",
-  }));
+  const request = drafted(
+    "task:request",
+    h("textarea.request", {
+      "aria-label": "Request",
+      required: true,
+      "data-autofocus": true,
+      placeholder: "Describe a bug to fix, a feature to add or a project to make",
+    }),
+  );
   const criteria = drafted("task:criteria", h("textarea", { rows: 2, placeholder: "An empty cart costs 0" }));
   const folder = drafted("task:folder", h("input", { placeholder: "Only for a new project", autocomplete: "off" }));
   const flag = (name, label) =>
-    checkbox(label, { name, checked: recall(`task:${name}`, false), onchange: ({ target }) => keep(`task:${name}`, target.checked || null) });
+    checkbox(label, {
+      name,
+      checked: recall(`task:${name}`, false),
+      onchange: ({ target }) => keep(`task:${name}`, target.checked || null),
+    });
   const options = optionFields(server);
 
   async function start() {
@@ -48,14 +59,24 @@ function taskForm(server) {
     go("runs", run);
   }
 
-  const element = form("card.padded.stack", start,
+  const element = form(
+    "card.padded.stack",
+    start,
     request,
     field("Acceptance criteria", criteria, "Optional. One on each line."),
-    h("div.grid", projectPicker(server, () => {}), field("New folder in it", folder), options.main),
+    h(
+      "div.grid",
+      projectPicker(server, () => {}),
+      field("New folder in it", folder),
+      options.main,
+    ),
     fold([h("span", "Checks and limits"), options.changed], () => options.more, { style: "plain" }),
-    h("div.actions",
+    h(
+      "div.actions",
       h("div.row.grow.wrapping", flag("plan_first", "Show me a plan first"), flag("apply", "Apply if it passes")),
-      submit("Start task")));
+      submit("Start task"),
+    ),
+  );
   element.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
   return element;
 }
@@ -73,7 +94,10 @@ function openRuns(signal) {
   const element = h("section.stack.tight", h("h2.eyebrow", "Open runs"), list.element);
   function show() {
     const runs = latestRuns() ?? [];
-    const open = [...runs.filter(isBusy), ...runs.filter((status) => status.state === "waiting_for_review").slice(0, OPEN_RUNS)];
+    const open = [
+      ...runs.filter(isBusy),
+      ...runs.filter((status) => status.state === "waiting_for_review").slice(0, OPEN_RUNS),
+    ];
     element.hidden = !open.length;
     list.show(open);
   }

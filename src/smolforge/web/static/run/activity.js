@@ -26,7 +26,8 @@ export function activityTab(watch, signal) {
   }
   function draw() {
     if (!script && watch.events.length) begin(Math.max(0, watch.events.length - SHOWN));
-    if (!script) fill(entries, watch.problems.events ? failure(watch.problems.events, watch.reload) : said(watch.run.request));
+    if (!script)
+      fill(entries, watch.problems.events ? failure(watch.problems.events, watch.reload) : said(watch.run.request));
     while (script && drawn < watch.events.length) script.add(watch.events[drawn++]);
     drawLive();
   }
@@ -42,7 +43,10 @@ export function activityTab(watch, signal) {
   fill(now, icon("spinner", "info"), status);
 
   watch.on(["events", "run"], draw);
-  news.listen(({ kind, data }) => (kind === "welcome" || (kind === "live" && data.run === watch.id)) && drawLive(), signal);
+  news.listen(
+    ({ kind, data }) => (kind === "welcome" || (kind === "live" && data.run === watch.id)) && drawLive(),
+    signal,
+  );
   doingChanged.listen((run) => run === watch.id && drawLive(), signal);
   followEnd(log, () => isBusy(watch.run) && !element.hidden, signal);
   return element;
@@ -52,10 +56,14 @@ export function activityTab(watch, signal) {
 function followEnd(log, isLive, signal) {
   let [isFollowing, lastTop] = [true, 0];
   const hidden = () => log.parentElement.getBoundingClientRect().bottom - innerHeight;
-  addEventListener("scroll", () => {
-    if (isLive()) isFollowing = hidden() < NEAR_END || (isFollowing && scrollY >= lastTop);
-    lastTop = scrollY;
-  }, { signal });
+  addEventListener(
+    "scroll",
+    () => {
+      if (isLive()) isFollowing = hidden() < NEAR_END || (isFollowing && scrollY >= lastTop);
+      lastTop = scrollY;
+    },
+    { signal },
+  );
   const growth = new ResizeObserver(() => isFollowing && isLive() && hidden() > 0 && scrollBy(0, hidden()));
   growth.observe(log);
   signal.addEventListener("abort", () => growth.disconnect());

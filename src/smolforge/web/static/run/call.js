@@ -6,8 +6,13 @@ import { fold, output, pill } from "../lib/widgets.js";
 import { argumentsOf, firstLine, subjectOf, visible } from "../lib/words.js";
 
 const TOOLS = new Map([
-  ["sh", ["terminal", ""]], ["read", ["file", "Read"]], ["search", ["search", "Search"]], ["write", ["edit", "Write"]],
-  ["edit", ["edit", "Edit"]], ["install", ["apply", "Install"]], ["fetch", ["globe", "Fetch"]],
+  ["sh", ["terminal", ""]],
+  ["read", ["file", "Read"]],
+  ["search", ["search", "Search"]],
+  ["write", ["edit", "Write"]],
+  ["edit", ["edit", "Edit"]],
+  ["install", ["apply", "Install"]],
+  ["fetch", ["globe", "Fetch"]],
 ]);
 const ENDING = /\[(exit -?\d+|stopped at the limit on \w+)\]$/;
 
@@ -31,7 +36,10 @@ export function callEntry(call) {
 
 function given(call, isCut) {
   const { old, new: fresh, content } = argumentsOf(call);
-  const block = (style, text) => typeof text === "string" && text && h(`pre.output.${style}`, { tabindex: 0 }, visible(text.replaceAll("\r\n", "\n")));
+  const block = (style, text) =>
+    typeof text === "string" &&
+    text &&
+    h(`pre.output.${style}`, { tabindex: 0 }, visible(text.replaceAll("\r\n", "\n")));
   if (call.name === "edit" || call.name === "write") return [block("removed", old), block("added", fresh ?? content)];
   if (call.name === "sh") return isCut && block("", subjectOf(call));
   return !TOOLS.has(call.name) && block("", call.arguments);

@@ -2,7 +2,11 @@
 
 import { h, svg } from "../lib/dom.js";
 
-const KINDS = [["passed", "good"], ["failed", "bad"], ["skipped", "plain"]];
+const KINDS = [
+  ["passed", "good"],
+  ["failed", "bad"],
+  ["skipped", "plain"],
+];
 const [WIDTH, TOP, BARS, FOOT] = [260, 16, 64, 18];
 const MOST = 9;
 
@@ -21,14 +25,26 @@ export function chart(rounds) {
       return svg(`rect.${tone}`, { x, y, width, height: height - 1, rx: 2 });
     });
     const label = (at, text) => svg("text", { x: x + width / 2, y: at }, text);
-    return svg("g", svg("title", describe(round)), parts,
+    return svg(
+      "g",
+      svg("title", describe(round)),
+      parts,
       label(Math.max(9, y - 4), round.counted ? `${round.passed}/${total(round)}` : "–"),
-      label(TOP + BARS + 13, round.number ? String(round.number) : "start"));
+      label(TOP + BARS + 13, round.number ? String(round.number) : "start"),
+    );
   }
   return [
-    svg("svg.chart", { viewBox: `0 0 ${WIDTH} ${TOP + BARS + FOOT}`, role: "img", "aria-label": shown.map(describe).join(" ") },
-      svg("line", { x1: 0, x2: WIDTH, y1: TOP + BARS, y2: TOP + BARS }), shown.map(bar)),
-    h("p.legend", { "aria-hidden": true }, KINDS.map(([kind, tone]) => h("span", h(`i.${tone}`), kind))),
+    svg(
+      "svg.chart",
+      { viewBox: `0 0 ${WIDTH} ${TOP + BARS + FOOT}`, role: "img", "aria-label": shown.map(describe).join(" ") },
+      svg("line", { x1: 0, x2: WIDTH, y1: TOP + BARS, y2: TOP + BARS }),
+      shown.map(bar),
+    ),
+    h(
+      "p.legend",
+      { "aria-hidden": true },
+      KINDS.map(([kind, tone]) => h("span", h(`i.${tone}`), kind)),
+    ),
   ];
 }
 

@@ -21,17 +21,35 @@ export function composer(watch) {
 }
 
 function questionForm(watch, { question, options }) {
-  const text = drafted(`${watch.id}:answer`, h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true, autocomplete: "off" }));
+  const text = drafted(
+    `${watch.id}:answer`,
+    h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true, autocomplete: "off" }),
+  );
   async function answer(words) {
     await post(`${watch.path}/answer`, { text: words });
     type(text, "");
     await watch.refresh();
   }
-  return form("card.padded.stack.tight.question", () => answer(text.value),
+  return form(
+    "card.padded.stack.tight.question",
+    () => answer(text.value),
     h("h2.row", icon("comment", "warn"), "The model has a question"),
     prose(question),
-    options.length > 0 && h("div.row.wrapping", options.map((option, index) => button(option, () => answer(String(index + 1)), { style: "choice" }))),
-    h("div.actions", text, h("div.row", button("Let it choose", () => answer(""), { style: "quiet" }), submit("Answer"))));
+    options.length > 0 &&
+      h(
+        "div.row.wrapping",
+        options.map((option, index) => button(option, () => answer(String(index + 1)), { style: "choice" })),
+      ),
+    h(
+      "div.actions",
+      text,
+      h(
+        "div.row",
+        button("Let it choose", () => answer(""), { style: "quiet" }),
+        submit("Answer"),
+      ),
+    ),
+  );
 }
 
 function messageForm(watch) {
@@ -53,7 +71,9 @@ function messageForm(watch) {
     const heard = recall(sent) && watch.events.findLast(({ event }) => event.by_user || event.feedback)?.id;
     const unheard = isBusy(watch.run) ? recall(sent, []).filter((after) => !(heard > after)) : [];
     if (recall(sent) && watch.events.length) keep(sent, unheard);
-    waiting.textContent = unheard.length ? `${count(unheard.length, "message")} will reach the model before its next step.` : "";
+    waiting.textContent = unheard.length
+      ? `${count(unheard.length, "message")} will reach the model before its next step.`
+      : "";
     stop.hidden = !isBusy(watch.run);
     text.placeholder = isBusy(watch.run) ? "Send a message while it works" : "Ask for a change";
   }

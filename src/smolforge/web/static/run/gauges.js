@@ -14,8 +14,12 @@ const FILES = 30;
 export function gauges(watch, signal) {
   const parts = [h("div"), h("div"), h("div"), h("div")];
   const showPlan = region(parts[0], (plan) => plan && card(`Plan ${plan.name}`, planProgress(plan), planSteps(plan)));
-  const showTests = region(parts[1], (rounds) => card("Tests by round", rounds.length ? chart(rounds) : h("p.hint", "No check has run yet.")));
-  const showFiles = region(parts[2], (files, total) => card("Files", total ? fileList(files, total, watch.id) : h("p.hint", "No file has changed yet.")));
+  const showTests = region(parts[1], (rounds) =>
+    card("Tests by round", rounds.length ? chart(rounds) : h("p.hint", "No check has run yet.")),
+  );
+  const showFiles = region(parts[2], (files, total) =>
+    card("Files", total ? fileList(files, total, watch.id) : h("p.hint", "No file has changed yet.")),
+  );
   const showUsage = region(parts[3], (pairs) => card("Usage", facts(pairs)));
   const sum = totals();
 
@@ -26,7 +30,10 @@ export function gauges(watch, signal) {
     showUsage([
       ["Model", model],
       ["Requests", number(usage.requests)],
-      ["Tokens in", number(usage.input_tokens) + (usage.cached_tokens ? ` (${number(usage.cached_tokens)} cached)` : "")],
+      [
+        "Tokens in",
+        number(usage.input_tokens) + (usage.cached_tokens ? ` (${number(usage.cached_tokens)} cached)` : ""),
+      ],
       ["Tokens out", number(usage.output_tokens)],
       ["Cost", usage.requests > 0 && cost(usage)],
       ["Time", duration(elapsed)],
@@ -37,16 +44,31 @@ export function gauges(watch, signal) {
   watch.on(["audit"], () => showTests(watch.audit?.rounds ?? []));
   watch.on(["diff"], () => {
     const files = watch.diff?.files ?? [];
-    showFiles(files.slice(0, FILES).map(({ path, status, added, removed }) => ({ path, status, added, removed })), files.length);
+    showFiles(
+      files.slice(0, FILES).map(({ path, status, added, removed }) => ({ path, status, added, removed })),
+      files.length,
+    );
   });
   return h("aside.gauges", { "aria-label": "Progress" }, parts);
 }
 
 function fileList(files, total, run) {
-  const row = (file) => h("li",
-    h("a.row", { href: href("runs", run, "review"), title: file.path, "data-key": file.path },
-      fileMark(file), h("span.mono.grow.clip", visible(file.path)), lineCounts(file)));
-  return h("ul.file-list", files.map(row), total > files.length && h("li.hint", `and ${number(total - files.length)} more`));
+  const row = (file) =>
+    h(
+      "li",
+      h(
+        "a.row",
+        { href: href("runs", run, "review"), title: file.path, "data-key": file.path },
+        fileMark(file),
+        h("span.mono.grow.clip", visible(file.path)),
+        lineCounts(file),
+      ),
+    );
+  return h(
+    "ul.file-list",
+    files.map(row),
+    total > files.length && h("li.hint", `and ${number(total - files.length)} more`),
+  );
 }
 
 /** A function from the log to its totals, which reads each event once. */

@@ -22,15 +22,26 @@ const TABS = new Map([
 export function runPage(visit) {
   const [, id = ""] = visit.path;
   const watch = new Watch(id, visit.signal);
-  const [head, tabs, panel] = [h("header.run-head"), h("nav.tabs", { "aria-label": "Views of this run" }), h("div.panel")];
+  const [head, tabs, panel] = [
+    h("header.run-head"),
+    h("nav.tabs", { "aria-label": "Views of this run" }),
+    h("div.panel"),
+  ];
   const built = new Map();
   let [, , asked] = visit.path;
   let shown;
 
   const showHead = region(head, (status) => heading(status, watch));
-  const showTabs = region(tabs, (current, busy) => [...TABS].map(([name, [label, picture]]) =>
-    h("a", { href: href("runs", id, name), "aria-current": name === current ? "page" : null, "data-key": name },
-      icon(picture), name === "review" && busy ? "Changes" : label)));
+  const showTabs = region(tabs, (current, busy) =>
+    [...TABS].map(([name, [label, picture]]) =>
+      h(
+        "a",
+        { href: href("runs", id, name), "aria-current": name === current ? "page" : null, "data-key": name },
+        icon(picture),
+        name === "review" && busy ? "Changes" : label,
+      ),
+    ),
+  );
 
   function show() {
     if (!watch.run) return fill(panel, watch.problems.run ? failure(watch.problems.run, watch.reload) : loading());
@@ -69,12 +80,16 @@ function heading(status, watch) {
     : (!status.started || status.discarded) && button("Start over", reuse, { icon: "undo", "data-key": "action" });
   return [
     h("div.row.top", h("h1.grow", status.title), action),
-    h("div.row.wrapping",
+    h(
+      "div.row.wrapping",
       h("span", { role: "status" }, pill(stateOf(status))),
-      h("span.meta",
+      h(
+        "span.meta",
         h("span", { title: status.dir }, visible(baseName(status.dir))),
         h("span.mono", status.run),
-        when(status.created))),
+        when(status.created),
+      ),
+    ),
     status.error && callout("bad", "alert", h("strong", "The run could not go on. "), status.error),
   ];
 }

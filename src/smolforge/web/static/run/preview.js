@@ -24,25 +24,50 @@ export function previewCard(watch, signal) {
   function starter({ kind, command: detected }) {
     command.placeholder = kind === "static" ? "Serve the files as they are" : detected || "python -m http.server $PORT";
     command.required = !kind;
-    const hint = kind ? "Leave it empty to start the project as detected." : "This does not look like a web project. If it is, give a command that listens on $PORT.";
-    return form("stack.tight", start, field("Command that serves it", command, hint), h("div.actions.start", submit("Start preview", kind ? "primary" : "")));
+    const hint = kind
+      ? "Leave it empty to start the project as detected."
+      : "This does not look like a web project. If it is, give a command that listens on $PORT.";
+    return form(
+      "stack.tight",
+      start,
+      field("Command that serves it", command, hint),
+      h("div.actions.start", submit("Start preview", kind ? "primary" : "")),
+    );
   }
   function viewer(url) {
-    const frame = () => h("iframe", {
-      title: "Preview", sandbox: "allow-scripts allow-forms allow-same-origin allow-modals", referrerpolicy: "no-referrer", src: url,
-    });
+    const frame = () =>
+      h("iframe", {
+        title: "Preview",
+        sandbox: "allow-scripts allow-forms allow-same-origin allow-modals",
+        referrerpolicy: "no-referrer",
+        src: url,
+      });
     const screen = h("div", frame());
-    return h("div.card.browser",
-      h("div.row.browser-bar",
+    return h(
+      "div.card.browser",
+      h(
+        "div.row.browser-bar",
         iconButton("undo", "Reload the preview", () => fill(screen, frame())),
         h("span.mono.grow.clip.muted", url),
         h("a.button.small", { href: url, target: "_blank", rel: "noopener noreferrer" }, icon("external"), "Open"),
-        button("Stop", () => call("DELETE"), { style: "small" })),
-      screen);
+        button("Stop", () => call("DELETE"), { style: "small" }),
+      ),
+      screen,
+    );
   }
   const draw = region(body, (offer, url) => (url ? viewer(url) : starter(offer)));
   const restart = () => call("DELETE").then(start);
-  const showStale = region(stale, (isStale) => isStale && callout("warn", "alert", "This shows an earlier version of the change. ", button("Restart", restart, { style: "small" })));
+  const showStale = region(
+    stale,
+    (isStale) =>
+      isStale &&
+      callout(
+        "warn",
+        "alert",
+        "This shows an earlier version of the change. ",
+        button("Restart", restart, { style: "small" }),
+      ),
+  );
   const showLog = region(log, (text) => text && [h("h3.eyebrow", "Its output"), output(text)]);
 
   const element = card("Live preview", stale, body, log);

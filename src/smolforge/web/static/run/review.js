@@ -21,7 +21,15 @@ export function reviewTab(watch, signal) {
   const bar = decisionBar(watch, comments, selection);
 
   const showTop = region(top, (result, busy, criteria) => {
-    if (!result) return busy && callout("info", "spinner", "The run is still working. These are its files so far, and they have no verdict yet.");
+    if (!result)
+      return (
+        busy &&
+        callout(
+          "info",
+          "spinner",
+          "The run is still working. These are its files so far, and they have no verdict yet.",
+        )
+      );
     if (result.awaits_approval && result.plan) return proposal(watch, result, comments);
     return [verdictCard(watch, result, criteria, diff.reveal), account(result)];
   });
@@ -37,31 +45,63 @@ export function reviewTab(watch, signal) {
 }
 
 function account({ summary, assumptions, questions, usage, model }) {
-  const list = (title, items) => items.length > 0 && h("div", h("h3.eyebrow", title), h("ul.bullets", items.map((item) => h("li", item))));
+  const list = (title, items) =>
+    items.length > 0 &&
+    h(
+      "div",
+      h("h3.eyebrow", title),
+      h(
+        "ul.bullets",
+        items.map((item) => h("li", item)),
+      ),
+    );
   const spent = usage.requests > 0 && [
-    model, count(usage.requests, "request"), `${number(usage.input_tokens + usage.output_tokens)} tokens`, usage.cost_usd > 0 && cost(usage),
+    model,
+    count(usage.requests, "request"),
+    `${number(usage.input_tokens + usage.output_tokens)} tokens`,
+    usage.cost_usd > 0 && cost(usage),
   ];
-  return card(["Summary", h("span.hint", "Not part of the verdict")],
+  return card(
+    ["Summary", h("span.hint", "Not part of the verdict")],
     prose(summary),
     list("Assumptions", assumptions),
-    list("Questions", questions.map(({ question, answer }) => [question, " ", h("span.muted", answer ? `You said: ${answer}` : "Nobody answered.")])),
-    h("p.meta.spent", [...(spent || []), duration(usage.seconds)].filter(Boolean).map((text) => h("span", text))));
+    list(
+      "Questions",
+      questions.map(({ question, answer }) => [
+        question,
+        " ",
+        h("span.muted", answer ? `You said: ${answer}` : "Nobody answered."),
+      ]),
+    ),
+    h(
+      "p.meta.spent",
+      [...(spent || []), duration(usage.seconds)].filter(Boolean).map((text) => h("span", text)),
+    ),
+  );
 }
 
 function proposal(watch, { plan, dir, assumptions, discarded }, comments) {
   const approve = () => watch.continueWith("resume");
   const steps = h("div", planSteps(plan, { full: true }));
   // It is approved as it is stored, and the user may have edited it since it was proposed.
-  get("/plans", { dir }).then(({ plans }) => fill(steps, planSteps(plans.find(({ name }) => name === plan.name) ?? plan, { full: true })), () => {});
-  return card(discarded ? `The plan ${plan.name}` : `The plan ${plan.name} awaits your approval`,
+  get("/plans", { dir }).then(
+    ({ plans }) => fill(steps, planSteps(plans.find(({ name }) => name === plan.name) ?? plan, { full: true })),
+    () => {},
+  );
+  return card(
+    discarded ? `The plan ${plan.name}` : `The plan ${plan.name} awaits your approval`,
     plan.goal && h("p", plan.goal),
     steps,
     assumptions.map((text) => h("p.muted", `Assumed: ${text}`)),
-    !discarded && h("div.actions",
-      button("Discard", () => post(`${watch.path}/discard`).then(watch.refresh), { style: "quiet" }),
-      link(`${href("plans", plan.name)}?${new URLSearchParams({ dir })}`, "Edit it"),
-      button("Request changes", () => requestChanges(watch, comments)),
-      button("Approve and start", approve, { style: "primary", icon: "play" })));
+    !discarded &&
+      h(
+        "div.actions",
+        button("Discard", () => post(`${watch.path}/discard`).then(watch.refresh), { style: "quiet" }),
+        link(`${href("plans", plan.name)}?${new URLSearchParams({ dir })}`, "Edit it"),
+        button("Request changes", () => requestChanges(watch, comments)),
+        button("Approve and start", approve, { style: "primary", icon: "play" }),
+      ),
+  );
 }
 
 function screenshot(watch, signal) {
@@ -70,7 +110,10 @@ function screenshot(watch, signal) {
     const { offer } = await get(`${watch.path}/preview`).catch(() => ({}));
     if (!offer?.kind || !offer.can_screenshot) return;
     const frame = h("div.shot", loading("Taking a screenshot"));
-    fill(element, card(["Screenshot", h("a", { href: href("runs", watch.id, "try") }, "Open the live preview")], frame));
+    fill(
+      element,
+      card(["Screenshot", h("a", { href: href("runs", watch.id, "try") }, "Open the live preview")], frame),
+    );
     try {
       const src = URL.createObjectURL(await (await request("GET", `${watch.path}/screenshot`)).blob());
       signal.addEventListener("abort", () => URL.revokeObjectURL(src));

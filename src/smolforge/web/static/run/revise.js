@@ -16,26 +16,49 @@ export function requestChanges(watch, comments) {
       text.required = !comments.written.length;
       text.focus();
     }
-    const item = h("li.line",
-      h("div.grow",
-        h("p.hint", h("span.mono", visible(comment.path)), `, ${linesOf(comment)} `, !comments.isCurrent(comment) && pill({ label: "The line has changed since", tone: "warn" })),
-        h("p.wrap", comment.text)),
-      iconButton("trash", "Delete comment", remove));
+    const item = h(
+      "li.line",
+      h(
+        "div.grow",
+        h(
+          "p.hint",
+          h("span.mono", visible(comment.path)),
+          `, ${linesOf(comment)} `,
+          !comments.isCurrent(comment) && pill({ label: "The line has changed since", tone: "warn" }),
+        ),
+        h("p.wrap", comment.text),
+      ),
+      iconButton("trash", "Delete comment", remove),
+    );
     return item;
   }
   async function act() {
     const { written } = comments;
     const current = written.filter((comment) => comments.isCurrent(comment));
     // A line number of an earlier version would point at something else, so those comments go with their quotation.
-    const outdated = written.filter((comment) => !current.includes(comment)).map((each) => `In ${each.path}, about \`${each.quote.trim()}\`: ${each.text}`);
+    const outdated = written
+      .filter((comment) => !current.includes(comment))
+      .map((each) => `In ${each.path}, about \`${each.quote.trim()}\`: ${each.text}`);
     await watch.continueWith("revise", {
       text: [text.value, ...outdated].filter(Boolean).join("\n\n"),
-      comments: current.map(({ path, side, line, end_line, text: words }) => ({ path, side, line, end_line, text: words })),
+      comments: current.map(({ path, side, line, end_line, text: words }) => ({
+        path,
+        side,
+        line,
+        end_line,
+        text: words,
+      })),
     });
     type(text, "");
     comments.clear();
   }
   const { written } = comments;
-  const hint = written.length ? `Optional. It goes with your ${count(written.length, "line comment")}.` : watch.diff?.files.length > 0 && "To comment on a line of the diff, click its number.";
-  dialog("Request changes", [field("What should change?", text, hint), written.length > 0 && h("ul.card.rows", written.map(entry))], { confirm: "Send to the model", act });
+  const hint = written.length
+    ? `Optional. It goes with your ${count(written.length, "line comment")}.`
+    : watch.diff?.files.length > 0 && "To comment on a line of the diff, click its number.";
+  dialog(
+    "Request changes",
+    [field("What should change?", text, hint), written.length > 0 && h("ul.card.rows", written.map(entry))],
+    { confirm: "Send to the model", act },
+  );
 }

@@ -40,7 +40,11 @@ function entryOf(event) {
     case "Continued":
       return event.feedback ? said(event.feedback) : line("play", "plain", "The run was taken up again.");
     case "Told":
-      return event.by_user ? said(event.text) : fold([icon("info", "plain"), h("span.grow.muted", "A note to the model")], () => prose(event.text), { style: "plain" });
+      return event.by_user
+        ? said(event.text)
+        : fold([icon("info", "plain"), h("span.grow.muted", "A note to the model")], () => prose(event.text), {
+            style: "plain",
+          });
     case "Replied":
       return event.reply.text.trim() && prose(event.reply.text);
     case "Sampled":
@@ -48,15 +52,28 @@ function entryOf(event) {
     case "Asked":
       return h("div.asked", said(event.question, "The model asked"));
     case "Answered":
-      return event.text ? said(event.text, "You answered") : line("comment", "plain", "The choice was left to the model.");
+      return event.text
+        ? said(event.text, "You answered")
+        : line("comment", "plain", "The choice was left to the model.");
     case "StageStarted":
       return h("h2.stage-title", inline(event.stage.title));
     case "StepStarted":
       return h("h2.stage-title", `Step ${event.step.id}: ${event.step.title}`);
     case "StepEnded":
-      return line("check", "good", `Step ${event.step.id} is done`, event.check ? [": ", h("code", event.check.command), " passes."] : ".");
+      return line(
+        "check",
+        "good",
+        `Step ${event.step.id} is done`,
+        event.check ? [": ", h("code", event.check.command), " passes."] : ".",
+      );
     case "BaselineChecked":
-      return event.checks.length > 0 && h("div.card.rows", event.checks.map((check) => checkRow(loggedCheck(check), { label: "Before the change" })));
+      return (
+        event.checks.length > 0 &&
+        h(
+          "div.card.rows",
+          event.checks.map((check) => checkRow(loggedCheck(check), { label: "Before the change" })),
+        )
+      );
     case "Verified":
       return judged("", event.judgement);
     case "SelectionVerified":
@@ -80,7 +97,11 @@ function remarkOf(event) {
     case "Retried":
       return line("alert", "warn", inline(event.text));
     case "WindowLearned":
-      return line("alert", "warn", `The prompt was too long, so the window is taken to be ${number(event.window)} tokens.`);
+      return line(
+        "alert",
+        "warn",
+        `The prompt was too long, so the window is taken to be ${number(event.window)} tokens.`,
+      );
     case "Compacted":
       return line("info", "plain", "The conversation filled the model's window, and was summarised.");
     case "TestsLocked":
@@ -92,10 +113,22 @@ function remarkOf(event) {
     case "Rewound":
       return line("undo", "plain", "The work was taken back to an earlier state.");
     case "Rebased":
-      return event.edited.length > 0 && line("info", event.conflicts.length ? "warn" : "plain", `Your edits reached the copy: ${event.edited.join(", ")}.`,
-        event.conflicts.length > 0 && ` Your lines replaced the model's in ${event.conflicts.join(", ")}.`);
+      return (
+        event.edited.length > 0 &&
+        line(
+          "info",
+          event.conflicts.length ? "warn" : "plain",
+          `Your edits reached the copy: ${event.edited.join(", ")}.`,
+          event.conflicts.length > 0 && ` Your lines replaced the model's in ${event.conflicts.join(", ")}.`,
+        )
+      );
     case "Applied":
-      return line("apply", "done", event.is_partial ? "Applied in part" : "Applied", event.commit ? `, and committed as ${event.commit.slice(0, 8)}.` : " to your folder.");
+      return line(
+        "apply",
+        "done",
+        event.is_partial ? "Applied in part" : "Applied",
+        event.commit ? `, and committed as ${event.commit.slice(0, 8)}.` : " to your folder.",
+      );
     case "Undone":
       return line("undo", "plain", "Taken out of your folder again.");
     case "Discarded":
@@ -107,7 +140,9 @@ function remarkOf(event) {
 
 function judged(label, { verdict, reason, checks }) {
   const { label: word, tone, icon: name } = VERDICTS[verdict];
-  return h("div.card.rows",
+  return h(
+    "div.card.rows",
     h(`p.line.judged.${tone}`, icon(name), h("span", h("strong", `${label}${word}. `), inline(reason))),
-    checks.map((check) => checkRow(loggedCheck(check))));
+    checks.map((check) => checkRow(loggedCheck(check))),
+  );
 }

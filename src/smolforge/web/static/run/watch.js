@@ -7,7 +7,16 @@ import { go } from "../lib/router.js";
 import { isBusy } from "../lib/words.js";
 
 const MOVES_FILES = new Set(["Snapshot", "RunEnded", "Rebased", "Rewound"]);
-const MOVES_AUDIT = new Set(["BaselineChecked", "Verified", "AttemptEnded", "RunEnded", "ToolFinished", "SelectionVerified", "Applied", "Undone"]);
+const MOVES_AUDIT = new Set([
+  "BaselineChecked",
+  "Verified",
+  "AttemptEnded",
+  "RunEnded",
+  "ToolFinished",
+  "SelectionVerified",
+  "Applied",
+  "Undone",
+]);
 
 /**
  * `changed` tells which part is new: "run" (the status, with the result once there is one), "events", "diff" or
@@ -79,7 +88,7 @@ export class Watch {
   #loadLog = this.#loader("events", async () => {
     const isFirst = !this.events.length;
     this.#early ??= [];
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const part = await get(`${this.path}/log`, { after: this.events.at(-1)?.id ?? 0 });
       this.#add(part.events, !isFirst);
       more = part.more;
