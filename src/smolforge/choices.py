@@ -6,7 +6,7 @@ from typing import get_args, get_type_hints
 from smolforge.events import Record, Settings
 from smolforge.models import check_model, install_command
 from smolforge.models.kinds import KINDS
-from smolforge.sandboxes import open_backend
+from smolforge.sandboxes import require
 from smolforge.seams import SmolforgeError, UsageError
 
 
@@ -21,7 +21,7 @@ def sandboxes() -> list[SandboxChoice]:
     found = []
     for name in get_args(get_type_hints(Settings)["sandbox"]):
         try:
-            open_backend(name)
+            require(name)
             found.append(SandboxChoice(name, True))
         except SmolforgeError as error:
             found.append(SandboxChoice(name, False, str(error)))

@@ -22,7 +22,7 @@ from smolforge.result import Check
 from smolforge.review import ending
 from smolforge.runs import OpenRun
 from smolforge.seams import Emit, UsageError
-from smolforge.verifier import judge
+from smolforge.verifier.images import judge_with_layers
 from smolforge.workspace.paths import listed, parents
 
 
@@ -103,6 +103,6 @@ def _verify(run: OpenRun, tree: str, show: Emit) -> SelectionVerified:
         # Acceptance tests that the user leaves out are not tests that the model removed.
         paths = {file.path for file in run.workspace.changes(trial.base, tree)}
         trial = dataclasses.replace(trial, reference=run.workspace.pick(trial.base, trial.reference, paths))
-        part = SelectionVerified(tree, judge(trial, tree, referee.view.baseline.checks))
+        part = SelectionVerified(tree, judge_with_layers(trial, tree, referee.view.baseline.checks))
     run.log.emit(part)
     return part

@@ -22,8 +22,10 @@ def workshop(run: OpenRun, show: Emit, *, narrowed: bool = False) -> Iterator[Wo
         workspace = run.workspace.aside(Path(folder))
         if narrowed:
             workspace.narrow(settings, run.log)
-        backend = open_backend(settings.sandbox)
-        with closing(Workshop(workspace, backend, footing_of(events), settings, config.home(), show)) as opened:
+        backend, chosen = open_backend(settings.sandbox), last(events, ChecksChosen)
+        stack = chosen.stack if chosen else None
+        opened = Workshop(workspace, backend, footing_of(events), settings, config.home(), show, stack, lambda: events)
+        with closing(opened):
             yield opened
 
 

@@ -33,6 +33,12 @@ def backends() -> list[Backend]:
     return [backend_named(name) for name in _MODULES]
 
 
+def require(name: str) -> None:
+    """Raises SandboxError if that backend lacks a program, an extra or a key. It launches nothing."""
+    if name != "auto":
+        backend_named(name).require()
+
+
 def open_backend(name: str) -> OpenSandbox:
     """What opens sandboxes of that kind. Opening one is the probe: it raises SandboxError if it cannot launch."""
     return _Auto() if name == "auto" else backend_named(name).open

@@ -25,10 +25,14 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _LARGEST_SCRATCH_FILE = 16 * MB
 
 
-def open_bwrap(spec: SandboxSpec) -> Session:
-    program = shutil.which("bwrap")
-    if program is None:
+def _program() -> str:
+    if (program := shutil.which("bwrap")) is None:
         raise advice.missing()
+    return program
+
+
+def open_bwrap(spec: SandboxSpec) -> Session:
+    program = _program()
     if not os.path.isdir(spec.copy):
         raise SandboxError(f"The working copy {spec.copy} is gone. Start a new run.")
     view = plan(spec)
@@ -49,7 +53,10 @@ def open_bwrap(spec: SandboxSpec) -> Session:
 
 
 BACKEND = Backend(
-    "bwrap", open_bwrap, caveats={"memory": "by sampling only", "disk": "the total is held by sampling only"}
+    "bwrap",
+    open_bwrap,
+    caveats={"memory": "by sampling only", "disk": "the total is held by sampling only"},
+    require=_program,
 )
 
 

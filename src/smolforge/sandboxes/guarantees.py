@@ -38,6 +38,7 @@ class Backend:
     caveats: Mapping[str, str] = field(default_factory=dict)  # guarantee: how far it holds
     untested: str = ""  # what it has never been run against
     images: Callable[[Path, Emit], Images] | None = None  # given SMOLFORGE_HOME; for one without host toolchains
+    require: Callable[[], object] = tuple  # launches nothing; raises SandboxError if a program, extra or key is missing
 
     def __post_init__(self) -> None:
         _require_known((*self.lacks, *self.caveats))

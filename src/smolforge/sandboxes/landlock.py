@@ -55,23 +55,6 @@ def open_landlock(spec: SandboxSpec) -> Session:
         return session
 
 
-BACKEND = Backend(
-    "landlock",
-    open_landlock,
-    mounts=False,
-    own_ports=False,
-    caveats={
-        "reads": "a file's existence, size and times can be found by guessing its path",
-        "writes": "what commands make in /tmp and /dev/shm is visible there while they run",
-        "secrets": "the command lines of your processes are visible",
-        "memory": "by sampling only",
-        "disk": "the total is held by sampling only",
-        "processes": "by sampling, and by the kernel too unless smolforge runs as root",
-        "lifetime": "unless its supervisor is killed from outside",
-    },
-)
-
-
 def kernel_abi() -> int:
     """The version of the kernel's Landlock interface. Raises UnavailableError."""
     if sys.platform != "linux":
@@ -128,3 +111,21 @@ def _most_tasks(spec: SandboxSpec) -> int:
     """The kernel counts all of the user's threads, so the allowance starts at the number on the whole machine."""
     running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
     return running + max(spec.limits.processes * THREADS_PER_PROCESS, 1024)
+
+
+BACKEND = Backend(
+    "landlock",
+    open_landlock,
+    mounts=False,
+    own_ports=False,
+    require=kernel_abi,
+    caveats={
+        "reads": "a file's existence, size and times can be found by guessing its path",
+        "writes": "what commands make in /tmp and /dev/shm is visible there while they run",
+        "secrets": "the command lines of your processes are visible",
+        "memory": "by sampling only",
+        "disk": "the total is held by sampling only",
+        "processes": "by sampling, and by the kernel too unless smolforge runs as root",
+        "lifetime": "unless its supervisor is killed from outside",
+    },
+)

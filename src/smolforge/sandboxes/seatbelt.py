@@ -52,9 +52,13 @@ _GAPS = (
 )
 
 
-def open_seatbelt(spec: SandboxSpec) -> Session:
+def _require() -> None:
     if not os.path.exists(_PROGRAM):
         raise UnavailableError(f"Seatbelt needs macOS, with {_PROGRAM}")
+
+
+def open_seatbelt(spec: SandboxSpec) -> Session:
+    _require()
     with ExitStack() as cleanup:
         planned = access.plan(spec, cleanup)
         listener = None if spec.hosts is None else cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -87,6 +91,7 @@ BACKEND = Backend(
         "disk": "the total is held by sampling only",
     },
     untested="macOS",
+    require=_require,
 )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from smolforge import config, plans, runs, session
 from smolforge.events import Asked, Event, Notice, Settings, every, start_of
 from smolforge.models import check_model
-from smolforge.sandboxes import open_backend
+from smolforge.sandboxes import require
 from smolforge.seams import UsageError
 from smolforge.store import Store
 from smolforge.store.plans import Plans
@@ -60,7 +60,7 @@ class Drafter:
         if settings.writer_base_url:  # it must hold no password, since it goes into the database
             check_model(settings.writer_model, settings.writer_base_url)
         if not self.is_shared:
-            open_backend(settings.sandbox)
+            require(settings.sandbox)
         elif flag := "--tool" if settings.tool else "--include" if settings.include else "":
             raise UsageError(f"{flag} names files that a worker does not get. Drop it, or serve without workers.")
 

@@ -18,6 +18,12 @@ def _images(home: Path, emit: Emit) -> Images:
     return EngineImages(home, emit, BACKEND)
 
 
+def _require() -> None:
+    from smolforge.sandboxes.container.engine import find_engine
+
+    find_engine()
+
+
 BACKEND = Backend(
     "container",
     _open,
@@ -25,4 +31,5 @@ BACKEND = Backend(
     caveats={"disk": "the total is held by sampling only"},
     untested="Docker, rootless Podman, macOS",
     images=_images,
+    require=_require,
 )

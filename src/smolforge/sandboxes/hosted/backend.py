@@ -29,7 +29,14 @@ def hosted_backend(name: str, connect: Callable[[], Service]) -> Backend:
         return Layers(connect(), backend, home, emit)
 
     backend = Backend(
-        name, open_sandbox, "hosted", host_toolchains=False, caveats=CAVEATS, untested=_UNTESTED, images=open_images
+        name,
+        open_sandbox,
+        "hosted",
+        host_toolchains=False,
+        caveats=CAVEATS,
+        untested=_UNTESTED,
+        images=open_images,
+        require=connect,
     )
     return backend
 
