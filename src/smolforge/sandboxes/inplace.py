@@ -73,7 +73,8 @@ def place(spec: SandboxSpec, tools: Toolchains, cleanup: ExitStack) -> Placement
         raise SandboxError(f"The working copy {spec.copy} is gone. Start a new run.")
     usual = os.path.realpath(tempfile.gettempdir())
     private = private_folder(usual if re.fullmatch(r"[\w./-]+", usual) else "/tmp", cleanup)
-    gaps, moves, read_only, writable = [], {str(spec.root): str(root)}, [], [root, private]
+    gaps, moves, writable = [], {str(spec.root): str(root)}, [root, private]
+    read_only: list[Path] = []
     for mount in sorted(spec.mounts, key=lambda mount: mount.target.parts):
         target, source = Path(os.path.normpath(spec.root / mount.target)), mount_source(mount.source, spec.copy)
         (writable if mount.mode == "write" else read_only).append(source)
