@@ -45,12 +45,18 @@ class Referee:
 
     @property
     def has_baseline(self) -> bool:
-        return last(since(self.log.events, Rebased), BaselineChecked) is not None
+        """One from another backend or image does not count, or the change would get credit for what that mended."""
+        checked = last(since(self.log.events, Rebased), BaselineChecked)
+        if checked is None or not checked.checks:
+            return checked is not None
+        backend, image = self.workshop.ground(self.view.stack)
+        return checked.backend in ("", backend) and checked.image == image
 
     def baseline(self) -> None:
         if not self.has_baseline:
             view = self.view
-            self.log.emit(BaselineChecked(() if view.is_new else self.trial().check(view.base)))
+            checks = () if view.is_new else self.trial().check(view.base)
+            self.log.emit(BaselineChecked(checks, *self.workshop.ground(view.stack)))
 
     def trial(self) -> Trial:
         view = self.view

@@ -84,6 +84,10 @@ class Workshop:
         """Whether sandboxes that run side by side keep clear of each other's ports and temporary files."""
         return backend_named(self._report.backend).own_ports
 
+    def ground(self, stack: Stack | None) -> tuple[str, str]:
+        """The backend and the image that a fresh sandbox would have."""
+        return self._report.backend, self._image(stack)
+
     def visible(self, tree: str) -> Files:
         """The files of a snapshot that the model may see. Whatever goes into a prompt comes from these."""
         return self.workspace.files(self.workspace.seen(tree))

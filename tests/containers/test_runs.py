@@ -7,12 +7,12 @@ import subprocess
 import pytest
 from engines import podman
 from environments.support import virtualenv
-from model_server import call
+from model_server import ModelServer, call
 from projects import CART, FIX, outputs_of, solve, write
 
 import smolforge
 from smolforge.cli.report import _setup
-from smolforge.events import Notice, SetUp, every
+from smolforge.events import BaselineChecked, Notice, SetUp, every
 from smolforge.pruning import prune
 from smolforge.sandboxes import backend_named
 from smolforge.seams import LayerSpec, Limits
@@ -112,3 +112,13 @@ def test_dependencies_are_installed_with_the_images_python(image, server, tmp_pa
     events = []
     _, requests = solve(root, [show, "Done."], image=image, no_check=True, on_event=events.append)
     assert requests[1]["messages"][-1]["content"] == "1.5 /usr", every(events, Notice)
+
+
+def test_what_a_new_set_up_mends_on_resume_is_not_credited_to_the_change(image, tmp_path):
+    files = {"app.py": "def one():\n    return 1\n", "test_tool.py": NEEDS_TOOL, "pyproject.toml": ""}
+    steps = [call("write", path="NOTES.md", content="Fixed.\n"), call("give_up", reason="No greet.")]
+    result, _ = solve(write(tmp_path / "app", files), steps, image=image, check=["python3 -m pytest -q"])
+    events, install = [], "printf '#!/bin/sh\\necho hello\\n' > /usr/bin/greet; chmod +x /usr/bin/greet"
+    with ModelServer(["Done.", "Done."]) as server:
+        result.revise("go on", setup=[install], base_url=server.url, on_event=events.append)
+    assert [event.checks[0].exit for event in every(events, BaselineChecked)] == [0]

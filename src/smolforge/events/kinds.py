@@ -74,6 +74,8 @@ class ChecksChosen(Event, frozen=True):
 
 class BaselineChecked(Event, frozen=True):
     checks: tuple[CheckRun, ...]
+    backend: str = ""  # where they ran, if that is known
+    image: str = ""  # with all of its layers
 
 
 class ModelOpened(Event, frozen=True):

@@ -10,20 +10,12 @@ from smolforge.verifier import Trial, judge
 
 def judge_with_layers(trial: Trial, tree: str, baseline: Sequence[CheckRun]) -> Judgement:
     """A command run as root can replace the test runner in countless ways, so a pass has to hold without it."""
-    layers = trial.workshop.layers
-    if not (layers and layers.steps):
-        return judge(trial, tree, baseline)
-
-    def afresh() -> Judgement:
-        # What a package alone has mended must not count as the work of the change.
-        return judge(trial, tree, trial.check(trial.base) if baseline else ())
-
-    judgement = afresh()
-    if judgement.verdict != "passed" or not layers.unvetted:
+    layers, judgement = trial.workshop.layers, judge(trial, tree, baseline)
+    if judgement.verdict != "passed" or not (layers and layers.unvetted):
         return judgement
     trial.emit(Progress("Judging again without the model's set-up commands"))
     with layers.vetted_only():
-        without = afresh()
+        without = judge(trial, tree, trial.check(trial.base) if baseline else ())
     if without.verdict in ("passed", "suspect"):
         return without
     message = (
