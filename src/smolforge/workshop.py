@@ -1,7 +1,7 @@
 """Puts a snapshot, its dependencies and a sandbox together: the model's own, or a fresh one for the verifier."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -137,6 +137,10 @@ class Workshop:
         ):
             self._report = sandbox.report()
             yield sandbox
+
+    def vetted_only(self) -> AbstractContextManager[None]:
+        """Meanwhile, fresh sandboxes lack the set-up commands of the model's that the user has not accepted."""
+        return self.layers.vetted_only() if self.layers else nullcontext()
 
     def report(self) -> SandboxReport:
         reached, refused = self.environments.hosts_reached, self.environments.hosts_refused

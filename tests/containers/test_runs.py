@@ -8,11 +8,12 @@ import pytest
 from engines import podman
 from environments.support import virtualenv
 from model_server import ModelServer, call
-from projects import CART, FIX, outputs_of, solve, write
+from projects import CART, FIX, outputs_of, said, solve, write
 
 import smolforge
+from smolforge import plans
 from smolforge.cli.report import _setup
-from smolforge.events import BaselineChecked, Notice, SetUp, every
+from smolforge.events import BaselineChecked, Notice, Plan, PlanStep, SetUp, every
 from smolforge.pruning import prune
 from smolforge.sandboxes import backend_named
 from smolforge.seams import LayerSpec, Limits
@@ -49,8 +50,8 @@ def test_a_run_installs_a_system_package_once_and_passes_and_gc_frees_it(mirrore
     assert (result.verdict, [(check.passed, check.failed) for check in result.checks]) == ("passed", [(3, 0)])
     assert (result.sandbox.backend, result.sandbox.image) == ("container", mirrored)
     assert (result.setup, result.sandbox.hosts_reached) == ((SetUp(("greet",)),), (server.host,))
-    said = requests[1]["messages"][-3]["content"]
-    assert "`greet` is missing from the image" in said and "pyvenv.cfg" not in said
+    told = requests[1]["messages"][-3]["content"]
+    assert "`greet` is missing from the image" in told and "pyvenv.cfg" not in told
 
     asked = len(server.requests)
     _, outputs = outputs_of(root, setup(packages=["greet"]), call("sh", command="greet"), image=mirrored)
@@ -122,3 +123,12 @@ def test_what_a_new_set_up_mends_on_resume_is_not_credited_to_the_change(image, 
     with ModelServer(["Done.", "Done."]) as server:
         result.revise("go on", setup=[install], base_url=server.url, on_event=events.append)
     assert [event.checks[0].exit for event in every(events, BaselineChecked)] == [0]
+
+
+def test_a_set_up_command_cannot_finish_a_step_of_a_plan(image, tmp_path):
+    root = write(tmp_path / "app", {"app.py": "x = 1\n"})
+    plans.create(root, Plan("p", "Mark it", (PlanStep("1", "Mark", check="test -f /opt/mark"),)))
+    steps = [[setup(command="touch /opt/mark"), call("plan", action="done", id="1")], "Done.", "Done."]
+    _, requests = solve(root, steps, image=image, plan="p", no_check=True)
+    assert "Step 1 is not done" in said(requests[1])
+    assert plans.get(root, "p").steps[0].status == "doing"

@@ -112,7 +112,8 @@ class Carrier:
         if known := next((v for v in every(since(view.round, Continued), Verified) if v.tree == tree), None):
             log.emit(known)
             return
-        check = self.referee.trial().check(tree, commands=[step.check])[0] if step.check else None
+        with self.referee.workshop.vetted_only():
+            check = self.referee.trial().check(tree, commands=[step.check])[0] if step.check else None
         if view.stage and not view.stage.slot:  # the model may have edited a manifest
             self.referee.workshop.equip(view.stack, tree)
         if check and (why := fault(check)):

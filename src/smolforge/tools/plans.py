@@ -194,7 +194,7 @@ class PlanTool:
         stack = chosen.stack if (chosen := last(bench.log.events, ChecksChosen)) else None
         bench.log.emit(Progress(f"Running {step.check}"))
         try:
-            with bench.workshop.fresh(stack, tree) as sandbox:
+            with bench.workshop.vetted_only(), bench.workshop.fresh(stack, tree) as sandbox:
                 files, timeout = bench.workshop.workspace.files(tree), bench.time_for(bench.settings.command_timeout)
                 check = run_check(sandbox, files, stack, step.check, timeout)
         except InstallError as error:
