@@ -1,7 +1,7 @@
 """Grades a change by tests that its author never saw, in a fresh sandbox."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from smolforge import config, intent, runs
 from smolforge.environments import InstallError
-from smolforge.events import CheckRun, Event, RunStarted, Settings, Stack, start_of
+from smolforge.events import CheckRun, Event, RunStarted, Settings, SetUp, Stack, every, start_of
 from smolforge.review import ending
 from smolforge.roles import Roles
 from smolforge.sandboxes import open_backend
@@ -50,7 +50,9 @@ def grade_run(run: str, exam: Exam) -> Grade:
     with runs.opened(run, _ignore) as opened:
         tree = ending(opened.log.events).tree
         opened.workspace.restore(tree)
-        return _grade(opened.workspace, start_of(opened.log.events), tree, exam)
+        # Not the model's commands, which could have changed how tests run.
+        packages = [step for step in every(opened.log.events, SetUp) if step.packages]
+        return _grade(opened.workspace, start_of(opened.log.events), tree, exam, packages)
 
 
 def grade_files(root: Path, request: str, files: Mapping[str, bytes], exam: Exam) -> Grade:
@@ -71,7 +73,7 @@ def forget(run: str) -> None:
     delete(runs.folder(run))
 
 
-def _grade(workspace: Workspace, start: RunStarted, tree: str, exam: Exam) -> Grade:
+def _grade(workspace: Workspace, start: RunStarted, tree: str, exam: Exam, packages: Sequence[SetUp] = ()) -> Grade:
     settings, given = exam.settings, workspace.derive(start.base, exam.hidden)
     # The stack and the command come from the task, so that the work has no say in how it is graded.
     chosen = intent.choose_checks(workspace.files(given), settings)
@@ -86,9 +88,8 @@ def _grade(workspace: Workspace, start: RunStarted, tree: str, exam: Exam) -> Gr
 
     graded = workspace.derive(_with_original_tests(workspace, start, tree, stack, command, settings), exam.hidden)
     needs = stack and replace(stack, check=f"{stack.check} && {command}")  # what it names is installed
-    with closing(
-        Workshop(workspace, open_backend(settings.sandbox), start, settings, config.home(), _ignore, stack)
-    ) as shop:
+    backend, home = open_backend(settings.sandbox), config.home()
+    with closing(Workshop(workspace, backend, start, settings, home, _ignore, stack, lambda: packages)) as shop:
         work = workspace.derive(tree, exam.hidden)
         try:
             shop.environments.prepare(needs, workspace.files(work))

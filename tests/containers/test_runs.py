@@ -13,7 +13,8 @@ from projects import CART, FIX, outputs_of, said, solve, write
 import smolforge
 from smolforge import plans
 from smolforge.cli.report import _setup
-from smolforge.events import BaselineChecked, Notice, Plan, PlanStep, SetUp, every
+from smolforge.events import BaselineChecked, Notice, Plan, PlanStep, Settings, SetUp, every
+from smolforge.grading import Exam, grade_run
 from smolforge.pruning import prune
 from smolforge.sandboxes import backend_named
 from smolforge.seams import LayerSpec, Limits
@@ -132,3 +133,11 @@ def test_a_set_up_command_cannot_finish_a_step_of_a_plan(image, tmp_path):
     _, requests = solve(root, steps, image=image, plan="p", no_check=True)
     assert "Step 1 is not done" in said(requests[1])
     assert plans.get(root, "p").steps[0].status == "doing"
+
+
+def test_grading_has_the_models_packages_but_not_its_commands(mirrored, tmp_path):
+    root = write(tmp_path / "app", {"app.py": "x = 1\n"})
+    result, _ = outputs_of(root, setup(packages=["greet"], command="touch /opt/mark"), image=mirrored)
+    exam = Exam({}, (), "greet && test ! -e /opt/mark", Settings(sandbox="container", image=mirrored))
+    grade = grade_run(result.run, exam)
+    assert (grade.resolved, grade.output.strip()) == (True, "hello")
