@@ -12,6 +12,7 @@ from engines import podman
 from sandboxes.support import eventually, put, sh
 
 from smolforge.sandboxes import backend_named
+from smolforge.sandboxes.container.engine import Engine
 from smolforge.seams import LayerSpec, Limits, Mount, SandboxError
 
 
@@ -133,3 +134,11 @@ def test_an_image_that_cannot_be_had_or_lacks_python_is_explained(images, image,
         images.resolve(f"{server.host}/absent")
     with pytest.raises(SandboxError, match=r"needs /bin/sh, and python3 3\.10 or later"):
         open_box(image=extend(images, image, "rm /usr/bin/python3").image)
+
+
+def test_the_report_names_an_engine_that_was_never_tried(open_box, monkeypatch):
+    kinds = [(False, False), (True, True), (True, False)]
+    found = [Engine("", is_podman, is_rootless, True, True).untested for is_podman, is_rootless in kinds]
+    assert found == [["Docker"], ["rootless Podman"], []]
+    monkeypatch.setattr(Engine, "untested", ["Docker"])
+    assert ("Not enforced", "testing: this backend has not yet been run on Docker") in open_box().report().remarks()

@@ -82,6 +82,7 @@ def test_the_profile_of_a_real_request(open_sandbox, copy, project, tmp_path, mo
     assert [allowed(text, path) for path in (deps / "a", "/usr/bin/env")] == [(True, False)] * 2
     assert [allowed(text, path) for path in (key, project / ".env", Path.home() / ".ssh")] == [(False, False)] * 3
     assert f'"localhost:{proxy.rpartition(":")[2]}"' in text
+    assert ("Not enforced", "testing: this backend has not yet been run on macOS") in sandbox.report().remarks()
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="it is available")

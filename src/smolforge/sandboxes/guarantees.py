@@ -66,6 +66,10 @@ class Backend:
         )
 
 
+def untested_gap(where: str) -> str:
+    return f"testing: this backend has not yet been run on {where}"
+
+
 def _require_known(names: Iterable[str]) -> None:
     if unknown := set(names) - set(GUARANTEES):
         raise ValueError(f"There is no guarantee called {min(unknown)!r}.")

@@ -12,7 +12,7 @@ from smolforge.sandboxes import access
 from smolforge.sandboxes.access import Rules
 from smolforge.sandboxes.advice import UnavailableError
 from smolforge.sandboxes.channel import GUEST, Channel, GuestDiedError, guest_command, interpreter
-from smolforge.sandboxes.guarantees import Backend
+from smolforge.sandboxes.guarantees import Backend, untested_gap
 from smolforge.sandboxes.paths import real
 from smolforge.sandboxes.session import Session
 from smolforge.seams import SandboxSpec
@@ -64,7 +64,9 @@ def open_seatbelt(spec: SandboxSpec) -> Session:
         try:
             channel = Channel([_PROGRAM, "-p", text, *guest_command(interpreter(), real(GUEST))], {})
             setup = replace(planned.placed.setup, listener=listener)
-            session = Session(channel, spec, setup, planned.report(BACKEND, spec, *_GAPS))
+            session = Session(
+                channel, spec, setup, planned.report(BACKEND, spec, *_GAPS, untested_gap(BACKEND.untested))
+            )
         except GuestDiedError as error:
             raise UnavailableError(f"Seatbelt failed to launch ({error.reason})") from error
         session.cleanup.push(cleanup.pop_all())

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -39,6 +40,12 @@ class Engine:
     @property
     def name(self) -> str:
         return "Podman" if self.is_podman else "Docker"
+
+    @property
+    def untested(self) -> list[str]:
+        """What the backend has never been run on, of this engine and this system."""
+        found = [] if self.is_podman and not self.is_rootless else ["rootless " * self.is_podman + self.name]
+        return found + ["macOS"] * (sys.platform == "darwin")
 
     def ask(self, *arguments: str, patience: float = _PATIENCE) -> str:
         return _ask(self.program, arguments, patience)

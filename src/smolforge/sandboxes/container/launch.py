@@ -12,7 +12,7 @@ from smolforge.sandboxes.channel import GuestDiedError
 from smolforge.sandboxes.container import options
 from smolforge.sandboxes.container.engine import Engine, Image, find_engine
 from smolforge.sandboxes.container.pipes import Pipes
-from smolforge.sandboxes.guarantees import Backend
+from smolforge.sandboxes.guarantees import Backend, untested_gap
 from smolforge.sandboxes.mountpoints import arrange
 from smolforge.sandboxes.paths import inside, real
 from smolforge.sandboxes.session import Session, Setup
@@ -114,7 +114,7 @@ def _start(
         "none" if spec.hosts is None else "allow-list",
         readable=("the image", *map(str, targets("read"))),
         writable=(*map(str, targets("write")), *(f"{path} (discarded)" for path in targets("scratch", "temporary"))),
-        gaps=gaps,
+        gaps=(*gaps, *map(untested_gap, engine.untested)),
     )
     home = Path("/root") if is_setup else HOME
     files = {} if is_setup else {HOME / ".gitconfig": environment.GITCONFIG.encode()}

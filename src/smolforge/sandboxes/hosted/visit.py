@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smolforge.events import SandboxReport
 from smolforge.sandboxes import environment
-from smolforge.sandboxes.guarantees import Backend
+from smolforge.sandboxes.guarantees import Backend, untested_gap
 from smolforge.sandboxes.guest import wire
 from smolforge.sandboxes.hosted.cargo import Cargo
 from smolforge.sandboxes.hosted.lease import Lease
@@ -96,7 +96,7 @@ def _report(backend: Backend, spec: SandboxSpec, cargo: Cargo, gaps: list[str]) 
         "none" if spec.hosts is None else "allow-list",
         readable=("the image", *(str(mount.target) for mount in (*cargo.built, *cargo.given))),
         writable=(*(str(mount.target) for mount in cargo.shared), *(f"{path} (discarded)" for path in _TEMPORARY)),
-        gaps=(*gaps, f"testing: this backend has not yet been run on {backend.untested}"),
+        gaps=(*gaps, untested_gap(backend.untested)),
     )
 
 
