@@ -1,7 +1,7 @@
 """Puts a snapshot, its dependencies and a sandbox together: the model's own, or a fresh one for the verifier."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from smolforge.environments import Environment, Environments, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
 from smolforge.sandboxes import backend_named, hiding
 from smolforge.sandboxes.images import images_for
-from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxSpec, UsageError
+from smolforge.seams import Emit, Files, Limits, Mount, OpenSandbox, Sandbox, SandboxError, SandboxSpec, UsageError
 from smolforge.workspace import Workspace
 from smolforge.workspace.mounts import portable
 
@@ -125,9 +125,18 @@ class Workshop:
         self._shell = self._open_shell(self._shell_environment)
         self._report = self._shell.report()
 
+    def make_way(self) -> None:
+        """Free the ports and temporary names that the model's processes hold, where another sandbox would meet them."""
+        from smolforge.sandboxes.session import Session
+
+        if not self.has_own_ports and isinstance(self._shell, Session):
+            with suppress(SandboxError):  # one that has died holds none
+                self._shell.end_leftovers()
+
     @contextmanager
     def fresh(self, stack: Stack | None, tree: str, *, dependencies_of: str | None = None) -> Iterator[Sandbox]:
         """A new sandbox on a clean checkout. Raises InstallError."""
+        self.make_way()
         declaring = self.workspace.files(self.sendable(dependencies_of or tree))
         self.environment = self.environments.prepare(stack, declaring)
         own = self.workspace.copy_mounts(sealed=False) if self._is_hosted else self.workspace.mounts

@@ -72,7 +72,9 @@ class Team:
         attempts = self._all()
         waiting = deque(each for each in attempts if not (each.is_finished and each.was_judged_by(settings)))
         # A model on this machine is busy with one.
-        width = 1 if model.name.partition(":")[0] in ("local", "ollama") else MAX_AT_ONCE
+        is_local = model.name.partition(":")[0] in ("local", "ollama")
+        width = MAX_AT_ONCE if trial.workshop.has_own_ports and not is_local else 1
+        trial.workshop.make_way()
         pool, braked = Pool(budget), BrakedModel(model, self._brake)
 
         def work(attempt: Attempt | None) -> None:

@@ -62,6 +62,7 @@ class Session:
         self._temporary = setup.temporary
         self._report = report
         self._proxy: Proxy | None = None
+        self._was_cleared = False
         try:
             self._start(spec, setup)
         except BaseException:
@@ -110,7 +111,14 @@ class Session:
         output = _render(head, tail, int(size))
         if earlier:
             output = f"[Background processes were ended: they went over the {earlier.decode()} limit.]\n{output}"
+        if self._was_cleared:
+            self._was_cleared = False
+            output = f"[Background processes were ended, to free their ports for the checks.]\n{output}"
         return Outcome(int(status), output, time.monotonic() - began, _LIMITS.get(limit))
+
+    def end_leftovers(self) -> None:
+        """End what commands left running. The next command's output says so."""
+        self._was_cleared |= bool(int(self._channel.ask("clear")[0]))
 
     def resolve(self, path: str) -> Path:
         return Path(fsdecode(self._on_file("resolve", path)[0]))

@@ -89,6 +89,8 @@ class Guest:
             case "start", _:
                 self._start(*arguments)
                 return [int(harden.protect())]
+            case "clear", []:
+                return [int(self._clear())]
             case "resolve", [path]:
                 return [os.path.realpath(os.fsdecode(path))]
             case "read", [path, limit]:
@@ -112,6 +114,14 @@ class Guest:
         self._poll.register(self._command.pipe, select.POLLIN)
         if not self._busy:
             self._next_sample = time.monotonic() + _TICK
+
+    def _clear(self) -> bool:
+        """End what earlier commands left running, and say whether there was any."""
+        self._reap()
+        if was_busy := self._busy:
+            processes.end_all(self._sessions)
+            self._reap()
+        return was_busy
 
     def _supervise(self) -> None:
         self._reap()

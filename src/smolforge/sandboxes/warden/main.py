@@ -55,6 +55,11 @@ class ConfinedGuest(Guest):
             self._tell(_IDLE)
         super()._finish(command, status)
 
+    def _clear(self) -> bool:
+        was_busy = super()._clear()
+        self._tell(_IDLE)
+        return was_busy
+
     def _tell(self, news: bytes) -> None:
         self._warden.send(news)
         self._warden.recv(1)
