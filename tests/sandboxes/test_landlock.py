@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from projects import contents
 from sandboxes.rigs import RIGS
 from sandboxes.support import Sleeper, attempt, eventually, put, python, sh
 
@@ -113,6 +114,20 @@ def test_the_users_own_temporary_files_stay_out_of_reach(name, sandbox):
         assert file.read_text() == "marker"
     finally:
         file.unlink()
+
+
+def test_a_file_of_the_users_in_a_commands_folder_outlasts_the_sandbox(name, sandbox):
+    folder = Path("/tmp", name)
+    sh(sandbox, f"mkdir -p {folder}/sub $TMPDIR/d; touch {folder}.log $TMPDIR/d/f; mv $TMPDIR/d {folder}")
+    sh(sandbox, f"cd {folder}; touch a sub/b mine; mv a c; ln c e; ln -s c s; rm mine; {Sleeper().command} &")
+    put(folder / "mine")
+    put(folder / "sub/new/mine")
+    sh(sandbox, f"echo more >> {folder}/mine")
+    sandbox.close()
+    (kept,) = Path("/tmp").glob(f"{name}*")
+    found = contents(kept)
+    shutil.rmtree(kept)
+    assert found == {"mine": b"markermore\n", "sub/new/mine": b"marker"}
 
 
 def test_shared_folders_count_against_the_disk_and_are_cleared(name, open_sandbox):

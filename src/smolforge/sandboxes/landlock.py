@@ -61,8 +61,10 @@ BACKEND = Backend(
     mounts=False,
     own_ports=False,
     caveats={
-        "reads": "a file's existence, size and times can be found by guessing its path",
-        "writes": "what commands make in /tmp and /dev/shm is visible there while they run",
+        "reads": "a file's existence, size and times can be found by guessing its path, "
+        "and what you put under a name that a command holds in /tmp or /dev/shm can be read",
+        "writes": "what commands make in /tmp and /dev/shm is visible there while they run, "
+        "and what you put under those names can be changed or lost",
         "secrets": "the command lines of your processes are visible",
         "memory": "by sampling only",
         "disk": "the total is held by sampling only",

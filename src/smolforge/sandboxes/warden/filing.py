@@ -98,7 +98,11 @@ class Names:
         }
 
     def _open(self, call: Call, index: int, flags: int, mode: int) -> int:
-        if flags & os.O_PATH or not self._places.sharing(path := _path(call, index, index)):
+        if flags & os.O_PATH:
+            return PROCEED
+        if not self._places.sharing(path := _path(call, index, index)):
+            if flags & os.O_CREAT:
+                self._places.note_made(call, path)
             return PROCEED
         private = self._places.entry(call, path)
         if os.path.lexists(private) and not stat.S_ISREG(os.lstat(private).st_mode):
@@ -115,12 +119,14 @@ class Names:
 
     def _remove(self, call: Call, index: int, flags: int) -> int:
         if not (shared := self._places.sharing(path := _path(call, index, index))):
+            self._places.note_removed(call, path)
             return PROCEED
         (shared.remove_folder if flags & _REMOVE_FOLDER else os.unlink)(self._places.entry(call, path))
         return 0
 
     def _move(self, call: Call, how: str, at: int, flags: int) -> int:
         places, old, new = self._places, _path(call, at, at), _path(call, 1 + 2 * at, at)
+        places.note_moved(call, old, new)
         if not (old and new and (self._moves_all or places.sharing(old) or places.sharing(new))):
             return PROCEED
         try:

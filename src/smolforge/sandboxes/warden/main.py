@@ -18,6 +18,7 @@ from .filing import Metadata, Names, open_terminal
 from .places import Places
 from .shared import Shared
 from .sockets import Sockets
+from .strays import Strays
 
 _CONTROL = 0
 _WORKING, _IDLE = b"+", b"-"
@@ -73,14 +74,16 @@ def serve() -> None:
         ours.close()
         _be_guest(orders, theirs)
     theirs.close()
+    strays = Strays()
     try:
         harden.protect()
         if (listener := _take_listener(ours, guest)) is not None:
-            _answer_calls(orders, guest, ours, listener)
+            _answer_calls(orders, guest, ours, listener, strays)
     finally:
         kin.end_everything()
         for shared in orders.shared:
             shared.withdraw_all()
+            strays.rescue(shared)
         for folder in orders.temporary:
             remove_tree(folder)
 
@@ -119,12 +122,13 @@ def _take_listener(link: _socket.socket, guest: int) -> int | None:
     return int(struct.unpack("i", attached[0][2])[0])
 
 
-def _answer_calls(orders: Orders, guest: int, link: _socket.socket, listener: int) -> None:
+def _answer_calls(orders: Orders, guest: int, link: _socket.socket, listener: int, strays: Strays) -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     os.umask(0)
     calls.hand_over_directly(listener)
-    places = Places([path for right, path in orders.grants if right == "write" and os.path.isdir(path)], orders.shared)
+    writable = [path for right, path in orders.grants if right == "write" and os.path.isdir(path)]
+    places = Places(writable, orders.shared, strays)
     named = Metadata(places).handlers() | Names(places, orders.abi).handlers() | {"ioctl": open_terminal}
     named |= Sockets(places).handlers() | kin.Kin(guest).handlers()
     handlers = {kernel.NUMBERS[name]: handler for name, handler in named.items() if name in kernel.NUMBERS}

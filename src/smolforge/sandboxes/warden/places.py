@@ -6,11 +6,13 @@ import os
 from .calls import Call
 from .kernel import error
 from .shared import Shared, identity
+from .strays import Strays
 
 
 class Places:
-    def __init__(self, writable: list[str], shared: list[Shared]) -> None:
+    def __init__(self, writable: list[str], shared: list[Shared], strays: Strays) -> None:
         self.shared = shared
+        self._strays = strays
         self._writable = [*writable, *(each.store for each in shared)]
         self._by_identity = {each.identity: each for each in shared}
         self._touched: list[tuple[Shared, str]] = []
@@ -40,6 +42,30 @@ class Places:
         if name in ("", ".", ".."):
             raise error(errno.EBUSY)
         return f"{self.pin(call, folder)}/{name}"
+
+    def note_made(self, call: Call, path: str) -> None:
+        if self._is_exposed(call, path) and not os.path.lexists(path):
+            self._strays.claim(*_split(path))
+
+    def note_removed(self, call: Call, path: str) -> None:
+        if self._is_exposed(call, path):
+            self._strays.disclaim(*_split(path))
+
+    def note_moved(self, call: Call, old: str, new: str) -> None:
+        if is_exposed := self._is_exposed(call, new):
+            self._strays.claim(*_split(new))
+        if (is_exposed or self.sharing(new)) and not (self._is_exposed(call, old) or self.sharing(old)):
+            self._strays.claim_all(old)
+
+    def _is_exposed(self, call: Call, path: str) -> bool:
+        """Whether it lies within a folder that commands made in a shared one, where other programs can write too."""
+        if not (path and any(each.has_names for each in self.shared)):
+            return False
+        try:
+            actual = os.readlink(f"/proc/self/fd/{call.open(_split(path)[0], os.O_PATH)}")
+        except OSError:
+            return False
+        return any(each.holds(actual) for each in self.shared)
 
     def settle(self) -> None:
         """Show what became of the shared names that `entry` gave out."""

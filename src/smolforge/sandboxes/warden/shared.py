@@ -14,7 +14,7 @@ _NO_REPLACE = 1
 
 class Shared:
     def __init__(self, public: str, private: str) -> None:
-        self._public = public
+        self.public = public
         self.identity = identity(public)
         self.store = f"{private}/shared"
         self.spares = [f"{private}/spare{number}" for number in range(_SPARES)]
@@ -27,17 +27,24 @@ class Shared:
 
     def folders(self) -> list[str]:
         """Those that lie in the shared folder just now."""
-        return [f"{self._public}/{name}" for name in self._folders]
+        return [f"{self.public}/{name}" for name in self._folders]
+
+    @property
+    def has_names(self) -> bool:
+        return bool(self._links or self._folders)
+
+    def holds(self, real_path: str) -> bool:
+        return f"{real_path}/".startswith(tuple(f"{folder}/" for folder in (self.store, *self.folders())))
 
     def may_use(self, name: str) -> bool:
         """Never a hidden name: programs look for settings such as .git in every folder above their own."""
         if name in self._links or name in self._folders:
             return True
-        return not name.startswith(".") and not os.path.lexists(f"{self._public}/{name}")
+        return not name.startswith(".") and not os.path.lexists(f"{self.public}/{name}")
 
     def fetch(self, name: str) -> str:
         """Where the name lies in the store, with a folder brought back there. To be followed by `show`."""
-        public, private = f"{self._public}/{name}", f"{self.store}/{name}"
+        public, private = f"{self.public}/{name}", f"{self.store}/{name}"
         if name in self._folders:
             if identity(public) == self._folders[name]:
                 os.rename(public, private)
@@ -46,7 +53,7 @@ class Shared:
 
     def show(self, name: str) -> None:
         """Make the shared folder agree with the store, unless someone else has taken the name."""
-        public, private = f"{self._public}/{name}", f"{self.store}/{name}"
+        public, private = f"{self.public}/{name}", f"{self.store}/{name}"
         found = identity(private)
         try:
             if not found or found in self._homes:
@@ -95,7 +102,7 @@ class Shared:
 
     def _make_way(self, name: str) -> None:
         """Undo what a command could do to keep its folder from being moved back."""
-        public, private = f"{self._public}/{name}", f"{self.store}/{name}"
+        public, private = f"{self.public}/{name}", f"{self.store}/{name}"
         os.chmod(self.store, 0o700)
         if identity(private):
             os.rename(private, f"{self.store}/.{os.urandom(8).hex()}")
@@ -105,7 +112,7 @@ class Shared:
     def _unlink(self, name: str) -> None:
         if name in self._links:
             self._links.remove(name)
-            if os.readlink(public := f"{self._public}/{name}") == f"{self.store}/{name}":
+            if os.readlink(public := f"{self.public}/{name}") == f"{self.store}/{name}":
                 os.unlink(public)
 
 
