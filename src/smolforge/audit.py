@@ -20,6 +20,7 @@ from smolforge.events import (
     RunEnded,
     RunStarted,
     SandboxReport,
+    SetUp,
     SelectionVerified,
     StepEnded,
     ToolFinished,
@@ -62,6 +63,10 @@ class Permissions(Record, frozen=True):
     shell: bool
     outside: tuple[Reached, ...]
     commands: tuple[Command, ...]
+    holds: tuple[str, ...]  # the guarantees that every one of its sandboxes gave
+    passed_over: tuple[str, ...]
+    images: tuple[str, ...]
+    setup: tuple[SetUp, ...]
 
 
 class Round(Record, frozen=True):
@@ -117,6 +122,10 @@ def permissions(events: Sequence[Event], attempts: Sequence[Event] = ()) -> Perm
         shell=not settings.no_shell,
         outside=tuple(dict.fromkeys(every(everything, Reached))),
         commands=_commands(events, attempts),
+        holds=tuple(name for name in reports[0].holds if all(name in report.holds for report in reports)),
+        passed_over=_union(report.passed_over for report in reports),
+        images=_union([report.image] for report in reports if report.image),
+        setup=tuple(dict.fromkeys(every(everything, SetUp))),
     )
 
 

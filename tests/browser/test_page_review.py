@@ -83,6 +83,7 @@ def test_from_a_request_through_a_change_request_to_apply(page, site, visit):
     expect(page.get_by_role("img", name="Before the change: 1 passed, 1 failed")).to_be_visible()
     page.get_by_role("link", name="Permissions").click()
     expect(page.get_by_role("row", name=f"echo '{MARKUP}' model")).to_contain_text("exit 0")
+    expect(page.locator(".chips").filter(has_text="lifetime")).to_contain_text("network")
     assert page.locator("img[onerror], body script").count() == 0
 
     page.get_by_role("link", name="Review", exact=True).click()

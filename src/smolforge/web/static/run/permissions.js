@@ -37,7 +37,7 @@ function report(given, environment) {
       callout(
         "warn",
         "alert",
-        h("strong", "Not enforced"),
+        h("strong", "Not enforced, or only in part"),
         h(
           "ul.bullets",
           given.not_enforced.map((gap) => h("li", gap)),
@@ -59,6 +59,10 @@ function report(given, environment) {
         "Sandbox and network",
         facts([
           ["Sandbox", given.backend || pending],
+          ["Passed over", list(given.passed_over)],
+          ["Guarantees that hold", list(given.holds, pending)],
+          ["Image", list(given.images)],
+          ["Added to the image", list(given.setup.map(({ packages, command }) => command || packages.join(" ")))],
           ["Network", given.network || pending],
           ["Shell", given.shell ? "The model may run commands" : "The model may not run commands"],
           ["Dependencies", environment],
