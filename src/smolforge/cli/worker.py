@@ -1,6 +1,5 @@
 """The command that works for a server on another machine."""
 
-
 import time
 from contextlib import suppress
 
