@@ -31,14 +31,15 @@ DIFF_LINES, OPENINGS = 5000, 5
 # This listener comes after the page's own, so the page has dealt with the event when it is called.
 LISTEN = """async () => {
   const { news } = await import("/static/lib/feed.js");
-  window.delays = [];
+  Object.assign(window, { delays: [], ended: 0 });
   news.listen(({ kind, data }) => {
     if (kind !== "logged") return;
+    if (data.event.type === "RunEnded") ended += 1;
     const handled = Date.now() - 1000 * data.time;
     requestAnimationFrame(() => delays.push([handled, Date.now() - 1000 * data.time]));
   });
 }"""
-# From the start of navigation until the frame after the one that has every line.
+# From the start of navigation until the frame after the one that has every line. Their colours come later.
 AWAIT_DIFF = """window.opened = new Promise((resolve) => {
   const look = () => document.querySelectorAll(".code:is(.added, .removed)").length >= %d
     ? requestAnimationFrame(() => resolve(performance.now())) : requestAnimationFrame(look);
@@ -91,8 +92,7 @@ def delays(page: Page, root: Path) -> None:
         with streams(served, STREAMS - 1) as sizes:
             began, runs = time.monotonic(), [served.start() for _ in range(RUNS)]
             page.goto(f"{served.url}/#/runs/{runs[0]}/activity")
-            page.get_by_role("heading", name="In progress").wait_for()
-            page.get_by_role("heading", name="In progress").wait_for(state="hidden", timeout=300_000)
+            page.wait_for_function("(runs) => ended >= runs", arg=RUNS, polling=500, timeout=300_000)
             seconds = time.monotonic() - began
         verdicts = {served.wait(run)["verdict"] for run in runs}
         logs = [served.get(f"/api/runs/{run}/log")["events"] for run in runs]
@@ -132,13 +132,16 @@ def openings(page: Page, root: Path) -> None:
             runs = [served.wait(served.start("rewrite it"))["run"] for _ in range(OPENINGS)]
             page.goto(served.login)
             page.evaluate("(layout) => localStorage.setItem('smolforge:layout', JSON.stringify(layout))", layout)
-            times = []
+            times, coloured = [], []
             for run in runs:
                 page.goto("about:blank")
                 page.goto(f"{served.url}/#/runs/{run}", wait_until="commit")
                 times.append(page.evaluate("opened"))
+                page.wait_for_function("document.querySelector('.t-keyword')")
+                coloured.append(page.evaluate("performance.now()"))
         figures = f"first {times[0]:.0f} ms, median {statistics.median(times):.0f} ms, most {max(times):.0f} ms"
         print(f"{DIFF_LINES:,} changed lines in {files} file{'s' * (files > 1)}, {layout}: {figures}")
+        print(f"  highlighted: median {statistics.median(coloured):.0f} ms")
 
 
 def main() -> None:

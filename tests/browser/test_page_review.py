@@ -234,10 +234,27 @@ printf 'a\342\200\256b' > "$(printf 'x\342\200\256y')" """
     visit(f"runs/{run}")
     expect(page.get_by_role("region", name="data.bin")).to_contain_text("A binary file")
     expect(page.get_by_role("region", name="docs/b.txt → c.txt")).to_contain_text("Renamed")
-    expect(page.get_by_role("region", name="a.txt")).to_contain_text("now executable")
+    expect(page.get_by_role("region", name="a.txt")).to_contain_text("Now executable")
     expect(page.get_by_role("region", name="x<U+202E>y")).to_contain_text("a<U+202E>bno newline at the end")
     press(page, "Load it")
-    expect(page.get_by_role("region", name="long.txt").locator(".diff-row")).to_have_count(11_000)
+    expect(page.locator(".file", has=page.locator("h3", has_text="long.txt")).locator(".diff-row")).to_have_count(
+        11_000
+    )
+
+
+def test_lines_come_plain_and_are_coloured_as_they_come_into_view(page, site, visit):
+    run, _ = site.task([call("write", path="many.py", content="pass\n" * 500), "Done."], NOTES)
+    site.wait(run)
+    held = []
+    page.route("**/diff", lambda route: held.append(route))
+    with page.expect_request("**/diff"):
+        visit(f"runs/{run}")
+    expect(page.locator(".code")).to_have_count(500)
+    assert page.locator(".t-keyword").count() == 0
+    held[0].continue_()
+    expect(page.locator(".code").first.locator(".t-keyword")).to_have_text("pass")
+    page.locator(".code").last.scroll_into_view_if_needed()
+    expect(page.locator(".code").last.locator(".t-keyword")).to_have_text("pass")
 
 
 def test_trying_a_command_and_a_preview(page, site, visit, excused):

@@ -32,7 +32,7 @@ _MODES: dict[str, Mode] = {"100644": "file", "100755": "executable", "120000": "
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
-def of_run(run: str, *, path: str | None = None) -> Diff:
+def of_run(run: str, *, path: str | None = None, highlight: bool = True) -> Diff:
     """The change as it stands, even while the run goes on. With `path`, that file alone, under higher limits."""
     with closing(Store(config.home())) as store:
         events = store.read(run, RunStarted, Rebased, Snapshot, StageStarted, Continued, RunEnded)
@@ -40,19 +40,19 @@ def of_run(run: str, *, path: str | None = None) -> Diff:
         raise UsageError(f"There is no run {run!r}. `smolforge list --all` shows them all.")
     tree = ending(events).tree
     if left := runs.remains(run):
-        return _diff(tree, _only(parse(left[1]), path), path is not None, None, {})
-    return _between(runs.folder(run), base_of(events), tree, path)
+        return _diff(tree, _only(parse(left[1]), path), path is not None, None, {}, highlight)
+    return _between(runs.folder(run), base_of(events), tree, path, highlight)
 
 
 @lru_cache(maxsize=8)  # snapshots never change
-def _between(folder: Path, base: str, tree: str, path: str | None) -> Diff:
+def _between(folder: Path, base: str, tree: str, path: str | None, highlight: bool) -> Diff:
     with closing(Workspace.open(folder)) as workspace:
         files = _only(parse(workspace.comparison(base, tree)), path)
         blobs = [blob for file in files if file.is_binary for blob in (file.old_blob, file.new_blob) if blob]
         sizes = dict(zip(blobs, workspace.sizes(blobs), strict=True)) if blobs else {}
         small = [file for file in files if file.is_binary and _largest(file, sizes) <= MAX_COMPARED]
         _compare_as_text(workspace, small)
-        return _diff(tree, files, path is not None, workspace.blob, sizes)
+        return _diff(tree, files, path is not None, workspace.blob, sizes, highlight)
 
 
 def _only(files: list[RawFile], path: str | None) -> list[RawFile]:
@@ -78,7 +78,12 @@ def _compare_as_text(workspace: Workspace, files: Sequence[RawFile]) -> None:
 
 
 def _diff(
-    tree: str, raw: Sequence[RawFile], is_alone: bool, read: Callable[[str], bytes] | None, sizes: Mapping[str, int]
+    tree: str,
+    raw: Sequence[RawFile],
+    is_alone: bool,
+    read: Callable[[str], bytes] | None,
+    sizes: Mapping[str, int],
+    highlight: bool,
 ) -> Diff:
     reader, files = Reader(read), []
     most, (lines_left, bytes_left) = (MAX_ALONE, MAX_ALONE) if is_alone else (MAX_FILE, MAX_IN_ALL)
@@ -92,7 +97,7 @@ def _diff(
         else:
             lines_left, bytes_left = lines_left - lines, bytes_left - size
         old, new = _MODES.get(file.old_mode), _MODES.get(file.new_mode)
-        lexer = None if file.is_binary or "link" in (old, new) else lexer_for(file.path)
+        lexer = None if not highlight or file.is_binary or "link" in (old, new) else lexer_for(file.path)
         files.append(
             FileDiff(
                 path=file.path,

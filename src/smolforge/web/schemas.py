@@ -184,6 +184,7 @@ class Revision(Input, frozen=True):
 
 class OneFile(Record, frozen=True):
     path: Annotated[str, Meta(description="This file alone, even if it is too large for the whole diff.")] = ""
+    highlight: Annotated[bool, Meta(description="False gives plain lines, which come much sooner.")] = True
 
 
 class Application(Input, frozen=True):

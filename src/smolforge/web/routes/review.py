@@ -21,7 +21,9 @@ route = Table("review", "/api/runs/{run}")
 @route("GET", "/diff")
 def get_diff(run: Status, query: OneFile) -> diffs.Diff:
     """The change so far, as highlighted lines."""
-    return diffs.of_run(run.run, path=query.path or None) if run.started else diffs.Diff("", 0, 0, ())
+    if not run.started:
+        return diffs.Diff("", 0, 0, ())
+    return diffs.of_run(run.run, path=query.path or None, highlight=query.highlight)
 
 
 @route("GET", "/audit")

@@ -103,6 +103,7 @@ export function changes(watch, comments, selection, signal) {
 
   fill(head, summary, all, segmented("Layout of the diff", LAYOUTS, recall("layout", "unified"), setLayout));
   watch.on(["diff", "run"], draw);
+  watch.on(["colours"], () => views.forEach((view) => view.repaint()));
   selection.changed.listen(showSelection);
   narrow.addEventListener("change", draw, { signal });
   return { element, reveal };

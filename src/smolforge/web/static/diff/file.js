@@ -23,6 +23,7 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
     body,
   );
   let places = new Map();
+  let repaint = null;
   let anchor = null; // the line last commented on, from which Shift extends a range
 
   function setOpen(isOpen) {
@@ -35,10 +36,11 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
       !isDeferred &&
       drawRows(shown.hunks, isSplit && file.status !== "added" && file.status !== "deleted");
     places = rows ? rows.places : new Map();
+    repaint = rows ? rows.repaint : null;
     const loose = notes.filter((note) => !places.has(`new:${note.line}`));
     fill(
       body,
-      remarks(shown).map((text) => h("p.file-remark", text)),
+      shown.notes.map((text) => h("p.file-remark", text)),
       loose.map((note) => noteBox(note, false)),
       rows ? rows.element : placeholder(shown),
     );
@@ -65,7 +67,7 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
         button(`Show ${count(lengthOf(shown), "line")}`, () => redraw(shown), { style: "small" }),
       );
     return (
-      !remarks(shown).length &&
+      !shown.notes.length &&
       h("p.file-remark", file.status === "renamed" ? "Renamed, and otherwise the same." : "An empty file.")
     );
   }
@@ -100,16 +102,7 @@ export function fileView(file, { watch, comments, notes, own, isSplit, isDeferre
   }
 
   draw(file, own);
-  return { element, reveal };
-}
-
-function remarks({ notes, old_mode: old, new_mode: mode }) {
-  const kinds = { file: "a plain file", executable: "executable", link: "a symbolic link" };
-  const isWorthSaying = mode && mode !== (old ?? "file");
-  return [
-    ...(isWorthSaying ? [old ? `It was ${kinds[old]}, and is now ${kinds[mode]}.` : `It is ${kinds[mode]}.`] : []),
-    ...notes,
-  ];
+  return { element, reveal, repaint: () => repaint?.() };
 }
 
 /** A file's lines are one stop for Tab, and the arrow keys move among them. */

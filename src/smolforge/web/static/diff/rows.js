@@ -2,10 +2,11 @@
 
 const BLOCK = 50; // rows that the browser lays out, or skips, together
 const ROW_HEIGHT = 20;
+const SIDES = ["old", "new"];
 
 export const textOf = (line) => line.tokens.map(([, text]) => text).join("");
 
-/** The rows, and for each line its `{line, row, gutter}` under "new:12" and "old:11". */
+/** The rows; each line's `{line, row, gutter}` under "new:12" and "old:11"; and `repaint`, for new tokens. */
 export function drawRows(hunks, isSplit) {
   const root = make("div", isSplit ? "lines split" : "lines");
   const places = new Map();
@@ -25,31 +26,67 @@ export function drawRows(hunks, isSplit) {
     }
     return element;
   }
-  function* rows() {
-    for (const hunk of hunks) {
-      const heading = `@@ −${hunk.old_start},${hunk.old_lines} +${hunk.new_start},${hunk.new_lines} @@ ${hunk.heading}`;
-      yield make("div", "hunk", heading);
-      const pairs = paired(hunk.lines);
-      const spans = changedSpans(pairs);
-      for (const item of isSplit ? pairs : hunk.lines) {
-        const row = make("div", "diff-row");
-        const cells = (line, sides) =>
-          line ? [gutter(row, line, sides), code(line, spans.get(line))] : [make("span", "blank")];
-        row.append(
-          ...(isSplit ? [...cells(item[0], ["old"]), ...cells(item[1], ["new"])] : cells(item, ["old", "new"])),
-        );
-        yield row;
-      }
+  const blocks = [];
+  function append(row, cells = []) {
+    if (!blocks.length || blocks.at(-1).rows === BLOCK) blocks.push(new Block(root));
+    blocks.at(-1).add(row, cells);
+  }
+  for (const hunk of hunks) {
+    append(
+      make(
+        "div",
+        "hunk",
+        `@@ −${hunk.old_start},${hunk.old_lines} +${hunk.new_start},${hunk.new_lines} @@ ${hunk.heading}`,
+      ),
+    );
+    const pairs = paired(hunk.lines);
+    const pairOf = new Map(pairs.flatMap((pair) => pair.map((line) => [line, pair])));
+    for (const shown of isSplit ? pairs : hunk.lines.map((line) => [line])) {
+      const row = make("div", "diff-row");
+      const cells = [];
+      shown.forEach((line, column) => {
+        if (!line) return row.append(make("span", "blank"));
+        const cell = make("span", `code ${line.kind}`, textOf(line));
+        row.append(gutter(row, line, isSplit ? [SIDES[column]] : SIDES), cell);
+        cells.push({ cell, line, pair: pairOf.get(line) });
+      });
+      append(row, cells);
     }
   }
+  for (const block of blocks) block.element.style.containIntrinsicBlockSize = `auto ${block.rows * ROW_HEIGHT}px`;
+  blocks[0].paint();
+  return { element: root, places, repaint: () => blocks.forEach((block) => block.repaint()) };
+}
 
-  const all = [...rows()];
-  for (let start = 0; start < all.length; start += BLOCK) {
-    const block = root.appendChild(make("div", "block"));
-    block.append(...all.slice(start, start + BLOCK));
-    block.style.containIntrinsicBlockSize = `auto ${block.childElementCount * ROW_HEIGHT}px`;
+/** Every line's text is in the page at once, to be found and copied. It is coloured when it comes near the screen. */
+class Block {
+  element = make("div", "block");
+  rows = 0;
+  #cells = [];
+  #isPainted = false;
+
+  constructor(parent) {
+    parent.append(this.element);
+    this.element.addEventListener(
+      "contentvisibilityautostatechange",
+      ({ skipped }) => skipped || this.#isPainted || this.paint(),
+    );
   }
-  return { element: root, places };
+
+  add(row, cells) {
+    this.element.append(row);
+    this.#cells.push(...cells);
+    this.rows += 1;
+  }
+
+  paint() {
+    this.#isPainted = true;
+    for (const { cell, line, pair } of this.#cells) colour(cell, line, changedSpan(line, pair));
+  }
+
+  repaint() {
+    if (this.#isPainted) this.paint();
+  }
 }
 
 /** `[old, new]` for each row of the side-by-side view. */
@@ -65,27 +102,22 @@ function paired(lines) {
   return pairs;
 }
 
-/** For lines that are mostly like their counterpart, the `[from, to]` of what differs, in whole words. */
-function changedSpans(pairs) {
-  const spans = new Map();
-  for (const [old, fresh] of pairs) {
-    if (!old || !fresh || old === fresh) continue;
-    const [a, b] = [old, fresh].map((line) => textOf(line).match(/[\p{L}\p{M}\p{N}_]+|[^]/gu) ?? []);
-    const shortest = Math.min(a.length, b.length);
-    let [head, tail] = [0, 0];
-    while (head < shortest && a[head] === b[head]) head++;
-    while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
-    const [before, after] = [a.slice(0, head).join(""), a.slice(a.length - tail).join("")];
-    const lengths = [a, b].map((words) => words.join("").length);
-    if (3 * (before.trim().length + after.length) < Math.max(...lengths) - (before.length - before.trimStart().length))
-      continue;
-    spans.set(old, [before.length, lengths[0] - after.length]).set(fresh, [before.length, lengths[1] - after.length]);
-  }
-  return spans;
+/** If the line is mostly like its counterpart, the `[from, to]` of what differs, in whole words. */
+function changedSpan(line, [old, fresh]) {
+  if (!old || !fresh || old === fresh) return [0, 0];
+  const [a, b] = [old, fresh].map((each) => textOf(each).match(/[\p{L}\p{M}\p{N}_]+|[^]/gu) ?? []);
+  const shortest = Math.min(a.length, b.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest && a[head] === b[head]) head++;
+  while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
+  const [before, after] = [a.slice(0, head).join(""), a.slice(a.length - tail).join("")];
+  const longest = Math.max(textOf(old).trimStart().length, textOf(fresh).trimStart().length);
+  const isAlike = 3 * (before.trimStart().length + after.length) >= longest;
+  return isAlike ? [before.length, textOf(line).length - after.length] : [0, 0];
 }
 
-function code(line, [from, to] = [0, 0]) {
-  const element = make("span", `code ${line.kind}`);
+function colour(element, line, [from, to]) {
+  element.replaceChildren();
   const add = (style, text) => text && element.append(style ? make("span", style, text) : text);
   let at = 0;
   for (const [kind, text] of line.tokens) {
@@ -101,7 +133,6 @@ function code(line, [from, to] = [0, 0]) {
     at += text.length;
   }
   if (line.no_newline) add("no-newline", "no newline at the end");
-  return element;
 }
 
 function make(tag, style, text) {

@@ -9,7 +9,7 @@ export const VERDICTS = {
 
 const STATES = {
   queued: { label: "Queued", tone: "plain", icon: "clock" },
-  running: { label: "Running", tone: "info", icon: "spinner" },
+  running: { label: "Running", tone: "info", icon: "pulse" },
   waiting_for_answer: { label: "Needs an answer", tone: "warn", icon: "comment" },
   waiting_for_review: { label: "Ready for review", tone: "info", icon: "eye" },
   succeeded: { label: "Done", tone: "done", icon: "check" },

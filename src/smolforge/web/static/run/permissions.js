@@ -1,10 +1,11 @@
 // All that a run was allowed to touch, and every command that ran.
 
 import { h, region } from "../lib/dom.js";
+import { moved } from "../lib/router.js";
 import { callout, card, empty, facts, failure, loading, pill } from "../lib/widgets.js";
 import { number, visible } from "../lib/words.js";
 
-export function permissionsTab(watch) {
+export function permissionsTab(watch, signal) {
   const element = h("div.stack");
   const show = region(element, (permissions, environment, isStarted, problem) => {
     if (permissions) return report(permissions, environment);
@@ -16,6 +17,10 @@ export function permissionsTab(watch) {
   watch.on(["audit", "run"], () =>
     show(watch.audit?.permissions, watch.result?.environment, watch.run.started, watch.problems.audit?.message),
   );
+  // Each command changes the list, which is fetched only while somebody looks at it.
+  const update = () => element.checkVisibility() && watch.loadAudit();
+  watch.on(["events"], update);
+  moved.listen(update, signal);
   return element;
 }
 

@@ -56,7 +56,6 @@ function account({ summary, assumptions, questions, usage, model }) {
       ),
     );
   const spent = usage.requests > 0 && [
-    model,
     count(usage.requests, "request"),
     `${number(usage.input_tokens + usage.output_tokens)} tokens`,
     usage.cost_usd > 0 && cost(usage),
@@ -74,8 +73,12 @@ function account({ summary, assumptions, questions, usage, model }) {
       ]),
     ),
     h(
-      "p.meta.spent",
-      [...(spent || []), duration(usage.seconds)].filter(Boolean).map((text) => h("span", text)),
+      "div.spent",
+      model && h("p.meta", model),
+      h(
+        "p.meta",
+        [...(spent || []), duration(usage.seconds)].filter(Boolean).map((text) => h("span", text)),
+      ),
     ),
   );
 }

@@ -12,15 +12,17 @@ const MOVES_AUDIT = new Set([
   "Verified",
   "AttemptEnded",
   "RunEnded",
-  "ToolFinished",
   "SelectionVerified",
   "Applied",
   "Undone",
 ]);
 
+const outline = ({ tree, files }) =>
+  JSON.stringify([tree, files.map((file) => file.hunks.map((hunk) => hunk.lines.length))]);
+
 /**
- * `changed` tells which part is new: "run" (the status, with the result once there is one), "events", "diff" or
- * "audit". A part that could not be loaded has its error in `problems`.
+ * `changed` tells which part is new: "run" (the status, with the result once there is one), "events", "diff", its
+ * "colours", or "audit". A part that could not be loaded has its error in `problems`.
  */
 export class Watch {
   run = null;
@@ -65,7 +67,7 @@ export class Watch {
   reload = coalesced(async () => {
     await this.refresh();
     if (this.problems.run) return;
-    await Promise.all([this.#loadLog(), (!this.diff || this.problems.diff) && this.#loadDiff(), this.#loadAudit()]);
+    await Promise.all([(!this.diff || this.problems.diff) && this.#loadDiff(), this.#loadLog(), this.loadAudit()]);
     const latest = this.events.findLast(({ event }) => event.type === "Snapshot" || event.type === "RunEnded");
     if (latest && latest.event.tree !== this.diff?.tree) await this.#loadDiff();
   });
@@ -78,10 +80,23 @@ export class Watch {
   });
 
   #loadDiff = this.#loader("diff", async () => {
-    this.diff = await get(`${this.path}/diff`);
+    // Highlighting takes the server most of the time, so the lines are shown first and coloured afterwards.
+    const diff = await get(`${this.path}/diff`, { highlight: false });
+    if (this.diff && outline(diff) === outline(this.diff)) return;
+    this.diff = diff;
+    if (diff.files.some((file) => file.hunks.length)) this.#loadColours();
   });
 
-  #loadAudit = this.#loader("audit", async () => {
+  #loadColours = this.#loader("colours", async () => {
+    const coloured = await get(`${this.path}/diff`);
+    if (outline(coloured) !== outline(this.diff)) return;
+    const [from, to] = [coloured, this.diff].map(({ files }) =>
+      files.flatMap((file) => file.hunks).flatMap((hunk) => hunk.lines),
+    );
+    to.forEach((line, index) => (line.tokens = from[index].tokens));
+  });
+
+  loadAudit = this.#loader("audit", async () => {
     if (this.run?.started || this.events.length) this.audit = await get(`${this.path}/audit`);
   });
 
@@ -138,6 +153,6 @@ export class Watch {
     }
     const has = (wanted) => [...types].some((type) => wanted.has(type));
     if (mayBeNews && has(MOVES_FILES)) this.#loadDiff();
-    if ((mayBeNews || !this.audit) && has(MOVES_AUDIT)) this.#loadAudit();
+    if ((mayBeNews || !this.audit) && has(MOVES_AUDIT)) this.loadAudit();
   }
 }
