@@ -1,6 +1,6 @@
 """Comments on lines of a diff, as feedback for the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Literal
 
@@ -22,6 +22,7 @@ class Comment(Record, frozen=True):
     text: str
     side: Side = "new"
     end_line: int | None = None
+    quote: str | None = None  # the code that it was about, if that has changed since; the lines are then not looked up
 
 
 def feedback(run: str, message: str, comments: Sequence[Comment]) -> str:
@@ -42,18 +43,30 @@ def feedback(run: str, message: str, comments: Sequence[Comment]) -> str:
         return {number: "".join(text for _, text in line.tokens) for number, line in numbered if number}
 
     ordered = sorted(said, key=lambda comment: (comment.path, comment.line))
-    return intent.clean_request("\n\n".join([message, *(_told(each, lines(each.path, each.side)) for each in ordered)]))
+    return intent.clean_request("\n\n".join([message, *(_told(each, lines) for each in ordered)]))
 
 
-def _told(comment: Comment, lines: dict[int, str]) -> str:
-    first, end = sorted((comment.line, comment.line if comment.end_line is None else comment.end_line))
+def _told(comment: Comment, lines_of: Callable[[str, Side], dict[int, str]]) -> str:
     path = comment.path if comment.path.isprintable() else repr(comment.path)
+    if comment.quote is None:
+        place, code = _located(comment, path, lines_of(comment.path, comment.side))
+    else:
+        place, code = "about code that has changed since", list(map(_clipped, comment.quote.splitlines()))
+    shown = [f"On {path}, {place}:", *code[:MAX_QUOTED], *["…"] * (len(code) > MAX_QUOTED)]
+    return f"{quote(shown)}\n{comment.text.strip()}"
+
+
+def _located(comment: Comment, path: str, lines: dict[int, str]) -> tuple[str, list[str]]:
+    first, end = sorted((comment.line, comment.line if comment.end_line is None else comment.end_line))
     if missing := [number for number in (first, end) if number not in lines]:
         raise UsageError(
             f"A comment is on line {missing[0]} of {path}, which is not in the diff. Review the run again."
         )
     place = f"line {first}" if first == end else f"lines {first} to {end}"
     numbers = [number for number in range(first, end + 1) if number in lines]
-    code = [f"{n}: {lines[n][:MAX_WIDTH]}{'…' * (len(lines[n]) > MAX_WIDTH)}" for n in numbers[:MAX_QUOTED]]
-    heading = f"On {path}, {place}{', as it was before your change' * (comment.side == 'old')}:"
-    return f"{quote([heading, *code, *['…'] * (len(numbers) > MAX_QUOTED)])}\n{comment.text.strip()}"
+    code = [f"{number}: {_clipped(lines[number])}" for number in numbers[: MAX_QUOTED + 1]]
+    return place + ", as it was before your change" * (comment.side == "old"), code
+
+
+def _clipped(line: str) -> str:
+    return line[:MAX_WIDTH] + "…" * (len(line) > MAX_WIDTH)

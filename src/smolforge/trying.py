@@ -34,7 +34,7 @@ def command(run: str, command: str, *, timeout: float = 60) -> Tried:
     try:
         with runs.opened(run, runs.ignore, hold=False) as opened:
             tree = ending(opened.log.events).tree
-            with sidelines.sandbox(opened, tree) as (sandbox, notices):
+            with sidelines.sandbox(opened, tree, narrowed=True) as (sandbox, notices):
                 outcome = sandbox.run(command, timeout, keep=MAX_OUTPUT)
     finally:
         _slots.release()

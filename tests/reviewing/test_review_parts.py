@@ -125,3 +125,14 @@ def test_the_zip_has_the_work_without_secrets_or_ways_out(tmp_path):
     run = stored(root, lambda copy: write(copy, {"src/a.py": b"\xff\r\n"}))
     subprocess.run(["git", "apply"], input=downloads.patch(run), cwd=root, check=True)
     assert (root / "src/a.py").read_bytes() == b"\xff\r\n"
+
+
+def test_the_code_of_an_outdated_comment_is_not_the_users_words(cart):
+    comment = Comment("gone.py", 9, "Compute it.", quote="if n == 250:\r  return 800")
+    text = comments.feedback(stored(cart), "", [comment])
+    assert text == "┆ On gone.py, about code that has changed since:\n┆ if n == 250:\n┆   return 800\nCompute it."
+
+
+def test_a_tried_command_cannot_read_what_was_hidden_from_the_model(tmp_path):
+    run = stored(write(tmp_path / "app", {"a.txt": "shown\n", "payroll.csv": "hidden\n"}), read=("*.txt",))
+    assert trying.command(run, "cat *").output == "shown\n"

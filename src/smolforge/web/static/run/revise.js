@@ -33,21 +33,13 @@ export function requestChanges(watch, comments) {
     return item;
   }
   async function act() {
-    const { written } = comments;
-    const current = written.filter((comment) => comments.isCurrent(comment));
-    // A line number of an earlier version would point at something else, so those comments go with their quotation.
-    const outdated = written
-      .filter((comment) => !current.includes(comment))
-      .map((each) => `In ${each.path}, about \`${each.quote.trim()}\`: ${each.text}`);
     await watch.continueWith("revise", {
-      text: [text.value, ...outdated].filter(Boolean).join("\n\n"),
-      comments: current.map(({ path, side, line, end_line, text: words }) => ({
-        path,
-        side,
-        line,
-        end_line,
-        text: words,
-      })),
+      text: text.value,
+      comments: comments.written.map((comment) => {
+        const { path, side, line, end_line, text: words, quote } = comment;
+        // A line number of an earlier version would point at something else, so such a comment brings its code.
+        return { path, side, line, end_line, text: words, quote: comments.isCurrent(comment) ? null : quote };
+      }),
     });
     type(text, "");
     comments.clear();
