@@ -59,7 +59,7 @@ def apply(
         is_there = selected == before and not commit
         part = _known(opened, selected, any_verdict=force or is_there) or _verify(opened, selected, show)
         is_wanted = force or part.judgement.verdict == "passed"
-        changed = decisions.apply(opened, commit=commit, part=part) if is_wanted else ()
+        changed = decisions.apply(opened, commit=commit, part=part) if is_wanted and not is_there else ()
         review = decisions.review_of(opened, part)
         return Selection(
             paths=tuple(file.path for file in review.files),

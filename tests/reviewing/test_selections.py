@@ -124,3 +124,13 @@ def test_modes_links_deletions_and_bad_choices(tmp_path):
     selections.apply(run, ["gone", "run.sh", "link", "turned"], force=True)
     assert contents(root) == {"mine": b"4\n", "run.sh": b"ls\n", "link": b"ls\n", "turned/inner": b"x"}
     assert (root / "link").is_symlink() and (root / "run.sh").stat().st_mode & 0o100
+
+
+def test_choosing_a_file_again_does_not_bring_back_another_that_was_deleted(tmp_path):
+    root = write(tmp_path / "app", {"a": "1"})
+    run = stored(root, lambda copy: write(copy, {"b": "2", "c": "3", "d": "4"}))
+    for path in "bc":
+        selections.apply(run, [path], force=True)
+    (root / "c").unlink()
+    again = selections.apply(run, ["b"], force=True)
+    assert (again.applied, again.changed, contents(root)) == (True, (), {"a": b"1", "b": b"2"})
