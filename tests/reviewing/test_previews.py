@@ -101,6 +101,7 @@ def test_a_static_site_is_served_at_its_own_address_only(tmp_path, previews, hom
     assert (status, body, previews.get(run)) == (200, b"<h1>Hello</h1>", preview)
     assert "default-src 'self'" in fields["Content-Security-Policy"]
     assert fetch(preview, "/payroll.csv")[0] == 404
+    assert fetch(preview, **{"Service-Worker": "script"})[0] == 403
     port = urlsplit(preview.url).port
     for host in ("localhost", "127.0.0.1", f"{'0' * 32}.localhost"):
         assert fetch(preview, Host=f"{host}:{port}")[0] == 403

@@ -61,6 +61,8 @@ class Door:
                 visitor.sendall(headers.refusal(400, "Bad Request", "That is not an HTTP request.\n"))
             elif not headers.is_for(request, self.host):
                 visitor.sendall(headers.refusal(403, "Forbidden", "Open the preview from its run's review.\n"))
+            elif request.values("service-worker"):  # it could answer with pages of its own, which have no policy
+                visitor.sendall(headers.refusal(403, "Forbidden", "A preview cannot have a service worker.\n"))
             else:
                 visitor.settimeout(None)
                 with self._tunnel.connect() as server:
