@@ -83,6 +83,36 @@ def test_cancel_stops_a_command_and_the_run_can_be_resumed(either, cart):
     assert said(model.requests[1]) == "are you there?"
 
 
+def test_a_revision_that_was_cancelled_in_the_queue_is_not_lost(cart):
+    result, _ = solve(cart, [call("write", path="a.txt", content="a"), "Done."], no_check=True)
+    hold = Hold()
+    with ModelServer([hold, "Fine.", "Fine."]) as model, Dispatcher(jobs=1) as server:
+        server.start("take the only place", cart, scripted(model, no_check=True))
+        hold.wait()
+        for feedback in ("add b", "add c"):
+            server.revise(result.run, feedback, scripted(model))
+            server.cancel(result.run)
+            assert settled(server, result.run).state == "canceled"
+        hold.released.set()
+        for _ in range(2):
+            server.resume(result.run, scripted(model))
+            settled(server, result.run)
+        assert [each.feedback for each in logged(server, result.run, Continued)] == ["add b\n\nadd c", ""]
+
+
+def test_a_resumed_run_is_still_applied_if_it_passes(local, cart):
+    hold = Hold()
+    with ModelServer([hold, FIX, "Done."]) as model:
+        run = local.start("fix the failing test", cart, scripted(model, max_mutants=1), apply=True).run
+        hold.wait()
+        local.cancel(run)
+        assert settled(local, run).state == "canceled"
+        hold.released.set()
+        local.resume(run)
+        assert settled(local, run).state == "succeeded"
+    assert FIXED in (cart / "cart.py").read_text()
+
+
 def test_a_key_gives_one_run_however_often_it_comes(cart, pool, options):
     with Dispatcher(pool.url) as server, ThreadPoolExecutor(4) as threads:
         (run,) = set(threads.map(lambda _: server.start("fix", cart, options, key="k\0é").run, range(4)))

@@ -17,7 +17,7 @@ import msgspec
 import sqlalchemy as sa
 
 from smolforge import config, intent, runs
-from smolforge.events import Asked, Settings
+from smolforge.events import Asked, Continued, Event, PlanProposed, Settings, every, planning_of
 from smolforge.seams import StoreError, UsageError
 from smolforge.store import Store
 from smolforge.store.rows import Rows
@@ -100,12 +100,12 @@ class Dispatcher:
             self._jobs.post(job, Letter(text, number))
         return self._changed(run)
 
-    def send(self, run: str, text: str) -> Status:
-        """The model gets it before its next request. If there is none, it is a revision."""
+    def send(self, run: str, text: str, options: Mapping[str, object] | None = None) -> Status:
+        """The model gets it before its next request. If there is none, it is a revision, with these options."""
         text = intent.clean_request(text)
         with self._lock:
             if (job := self._latest(run)) is None or job.closed:
-                return self.revise(run, text)
+                return self.revise(run, text, options)
             if job.letters >= MAX_LETTERS:
                 raise StateError(f"Run {run} has had {MAX_LETTERS} messages in this round. Wait for it to end.")
             self._jobs.post(job, Letter(text))
@@ -175,8 +175,13 @@ class Dispatcher:
             if status.discarded:
                 raise StateError(f"Run {run} was discarded. Start a new run.")
             self._check_room()
-            if status.started or not job:
+            if not job:
                 draft = self._drafter.go_on(run, feedback, options)
+            elif status.started:
+                events = self._store.read(run)
+                # A revision is the user's to review, unless it is one of a plan, before any work.
+                apply = job.order.apply and (not feedback or isinstance(planning_of(events), PlanProposed))
+                draft = self._drafter.go_on(run, _with_unheard(job.order, events, feedback), options, apply=apply)
             else:
                 request = intent.clean_request(f"{job.order.request}\n\n{feedback}")
                 draft = self._drafter.start(msgspec.structs.replace(job.order, request=request), options)
@@ -226,6 +231,14 @@ class _InPlace:
         self._feed.mark(run, None)
         self._feed.touch(run)
         self._collect()
+
+
+def _with_unheard(earlier: Order, events: Sequence[Event], feedback: str) -> str:
+    """The feedback, after that of a job which was cancelled or failed before the model got it."""
+    is_heard = any(each.feedback == earlier.feedback for each in every(events[earlier.at :], Continued))
+    if is_heard or earlier.feedback in ("", feedback):
+        return feedback
+    return intent.clean_request(f"{earlier.feedback}\n\n{feedback}")
 
 
 def _identity(stack: ExitStack, folder: Path) -> str:
