@@ -10,6 +10,8 @@ import pytest
 from model_server import ModelServer
 from projects import FIX, solve
 
+from smolforge import config
+from smolforge.events import Settings
 from smolforge.seams import UsageError
 from smolforge.web.access import Access
 from smolforge.web.app import TABLE
@@ -156,6 +158,32 @@ def test_a_caller_can_tighten_the_options_but_not_loosen_them(cart, home):
         with pytest.raises(Refusal):
             policy.for_start(Options(**looser))
     assert Policy([str(cart)], {"sandbox": "none"}).for_start(Options(sandbox="none")) == {"sandbox": "none"}
+
+
+def test_a_caller_cannot_get_around_the_servers_globs(cart):
+    with pytest.raises(Refusal, match="`write`"):
+        Policy([str(cart)], {"read": ("cart.py",)}).for_start(Options(write=("*",)))
+    for name in ("read", "write"):
+        policy = Policy([str(cart)], {name: ("*", "!tests/")})
+        assert (policy.folder(""), policy.subfolders(cart)) == (cart, [])
+        with pytest.raises(Refusal, match="top of a project"):
+            policy.folder("tests")
+        with pytest.raises(Refusal, match="top of a project"):
+            policy.new_folder(cart, "more")
+
+
+def test_a_run_that_goes_on_with_the_servers_kind_of_model_has_its_endpoint(cart):
+    proxy, other = "http://gateway.test/v1", "http://other.test/v1"
+    policy = Policy([str(cart)], {"model": "openai:x", "base_url": proxy})
+    for model, base_url, asked, expected in (
+        ("chat:x", proxy, "openai:x", proxy),
+        ("anthropic:x", None, "openai:y", proxy),
+        ("openai:x", None, None, proxy),
+        ("openai:x", other, None, other),
+        ("openai:x", proxy, "anthropic:x", None),
+    ):
+        before = Settings(model=model, base_url=base_url)
+        assert config.override(before, policy.for_going_on(Options(model=asked), before), "").base_url == expected
 
 
 def test_the_server_says_what_it_offers(api):

@@ -18,6 +18,7 @@ from smolforge.web.schemas import (
     Log,
     LogPart,
     NewRun,
+    Options,
     Resumption,
     Revision,
     Run,
@@ -123,9 +124,9 @@ def answer(site: Site, run: Status, body: Text) -> Status:
 @route("POST", "/runs/{run}/messages")
 def send_message(site: Site, run: Status, body: Text) -> Status:
     """Tell the model something. If its work has stopped, this is a request for changes."""
-    site.check_sandbox(run)
+    options = site.going_on(run, Options())
     with site.ledger.turn(f"run {run.run}"):
-        return site.dispatcher.send(run.run, intent.clean_request(body.text))
+        return site.dispatcher.send(run.run, intent.clean_request(body.text), options)
 
 
 @route("POST", "/runs/{run}/cancel")
@@ -137,8 +138,7 @@ def cancel(site: Site, run: Status) -> Status:
 @route("POST", "/runs/{run}/resume")
 def resume(site: Site, run: Status, body: Resumption) -> Status:
     """Go on with a run that was stopped, or approve the plan that it proposes."""
-    options = site.policy.for_going_on(body.options)
-    site.check_sandbox(run, options.get("sandbox"))
+    options = site.going_on(run, body.options)
     with site.ledger.turn(f"run {run.run}"):
         return site.dispatcher.resume(run.run, options)
 
@@ -146,8 +146,7 @@ def resume(site: Site, run: Status, body: Resumption) -> Status:
 @route("POST", "/runs/{run}/revise")
 def revise(site: Site, run: Status, body: Revision) -> Status:
     """Ask for changes, in a message or in comments on lines of the diff."""
-    options = site.policy.for_going_on(body.options)
-    site.check_sandbox(run, options.get("sandbox"))
+    options = site.going_on(run, body.options)
     feedback = comments.feedback((stopped(run) if body.comments else run).run, body.text, body.comments)
     with site.ledger.turn(f"run {run.run}"):
         return site.dispatcher.revise(run.run, feedback, options)
