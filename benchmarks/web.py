@@ -45,6 +45,10 @@ AWAIT_DIFF = """window.opened = new Promise((resolve) => {
     ? requestAnimationFrame(() => resolve(performance.now())) : requestAnimationFrame(look);
   look();
 })"""
+AWAIT_COLOURS = """new Promise((resolve) => {
+  const look = () => document.querySelector(".t-keyword") ? resolve(performance.now()) : requestAnimationFrame(look);
+  look();
+})"""
 
 
 def work(body: dict) -> object:
@@ -92,7 +96,8 @@ def delays(page: Page, root: Path) -> None:
         with streams(served, STREAMS - 1) as sizes:
             began, runs = time.monotonic(), [served.start() for _ in range(RUNS)]
             page.goto(f"{served.url}/#/runs/{runs[0]}/activity")
-            page.wait_for_function("(runs) => ended >= runs", arg=RUNS, polling=500, timeout=300_000)
+            while page.evaluate("ended") < RUNS and time.monotonic() < began + 600:
+                time.sleep(1)
             seconds = time.monotonic() - began
         verdicts = {served.wait(run)["verdict"] for run in runs}
         logs = [served.get(f"/api/runs/{run}/log")["events"] for run in runs]
@@ -137,8 +142,7 @@ def openings(page: Page, root: Path) -> None:
                 page.goto("about:blank")
                 page.goto(f"{served.url}/#/runs/{run}", wait_until="commit")
                 times.append(page.evaluate("opened"))
-                page.wait_for_function("document.querySelector('.t-keyword')")
-                coloured.append(page.evaluate("performance.now()"))
+                coloured.append(page.evaluate(AWAIT_COLOURS))
         figures = f"first {times[0]:.0f} ms, median {statistics.median(times):.0f} ms, most {max(times):.0f} ms"
         print(f"{DIFF_LINES:,} changed lines in {files} file{'s' * (files > 1)}, {layout}: {figures}")
         print(f"  highlighted: median {statistics.median(coloured):.0f} ms")
