@@ -17,6 +17,7 @@ _PROSE = (
     *("/.*", ".git*", "PKG-INFO", "MANIFEST.in", "py.typed", "*.pyi", "*.d.ts", "*.egg-info/", "smolforge.toml"),
     *("/*.toml", "/*.ini", "/*.cfg", "/*.config.*", "/mkdocs.yml", "/Makefile", "Dockerfile", "/noxfile.py"),
     *("*.png", "*.jpg", "*.gif", "*.ico", "*.svg", "/*compose*.y*ml", "/tasks.py", "/renovate.json", "/codecov.yml"),
+    "!/.smolforge/tools/**",
 )
 _SCRIPT = re.compile(
     r"(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python[\d.]*|node|perl|ruby)\s+(?:-\w+\s+)*)?([\w./-]+)"

@@ -32,6 +32,7 @@ def test_smolforge_adds_a_tool_to_itself_and_has_it_on_the_next_start(tmp_path, 
     writes = [call("write", path=path, content=text) for path, text in files.items()]
     first = use(root, writes, "Done.", check=check, no_check=None, outline_tokens=0, max_mutants=2)
     assert (first.result.verdict, "word_count" in first.equipped.tools) == ("passed", False), first.result.reason
+    assert first.result.mutants.killed  # a tool is code, although it lies in a hidden folder
     first.result.apply()
     second = use(root, call("word_count", text="it is there now"), outline_tokens=0)
     assert ("word_count" in second.equipped.tools, second.outputs) == (True, ["4"])
