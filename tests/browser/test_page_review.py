@@ -178,6 +178,11 @@ def test_a_revision_of_what_was_applied_can_be_applied_too(page, site, visit):
     expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text(
         "The line has changed sinceIs this right?"
     )
+    with page.expect_response("**/revise") as sent:
+        press(page, "Send to the model")
+    assert sent.value.ok
+    site.wait(run)
+    assert site.get(f"/api/runs/{run}")["request"].endswith("has changed since:\n┆ 2\nIs this right?")
 
 
 def test_downloading_and_discarding(page, site, visit):
