@@ -13,6 +13,13 @@ export function go(...path) {
   location.hash = href(...path);
 }
 
+/** Shows the view before it returns, so that the next key already reaches it. */
+export function jump(...path) {
+  if (location.hash === href(...path)) return;
+  history.pushState(null, "", href(...path));
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
 /**
  * `view(visit)` returns an element. The visit has the `path` and `query`, and a `signal` that fires on leaving.
  * A view that sets `visit.stay` is asked first about each new path, and returns true if it shows that itself.

@@ -6,7 +6,7 @@ import { keep, recall } from "../lib/drafts.js";
 import { isDisconnected, news } from "../lib/feed.js";
 import { every } from "../lib/flow.js";
 import { icon } from "../lib/icons.js";
-import { go, here, href, moved, titled } from "../lib/router.js";
+import { here, href, jump, moved, titled } from "../lib/router.js";
 import { latestRuns, runsChanged } from "../lib/runs.js";
 import { button, iconButton, segmented } from "../lib/widgets.js";
 import { ago, isBusy } from "../lib/words.js";
@@ -121,7 +121,7 @@ function listen() {
     const isFree = !(event.ctrlKey || event.metaKey || event.altKey || isTyping() || document.querySelector("dialog"));
     if (!isFree || !SHORTCUTS.has(event.key)) return;
     event.preventDefault();
-    go(SHORTCUTS.get(event.key));
+    jump(SHORTCUTS.get(event.key));
     document.querySelector("[data-autofocus]")?.focus();
   });
   addEventListener("click", ({ target }) => {
