@@ -12,10 +12,15 @@ setup: .venv/ready
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
+# Apart from the rest, since its plugins would add a second to every pytest that the tests start in a sandbox.
+.venv/fuzzing/ready: .venv/ready
+	$(BIN)/python -m pip install --quiet --upgrade --constraint constraints.txt --target $(@D) schemathesis
+	@touch $@
+
 demo: setup
 	$(BIN)/smolforge run -C examples/cart "fix the failing test" </dev/null
 
-test: setup
+test: setup .venv/fuzzing/ready
 	@sh scripts/need.sh bwrap bubblewrap
 	$(BIN)/python -m pytest -n auto
 

@@ -72,7 +72,7 @@ def test_apply_flag_applies_only_what_passed(cart):
         (["run", "x", "--model", "nonsense"], "not a model"),
         (["run", "x", "--max-turns", "many"], "--max-turns is not valid"),
         (["run", "x", "--stack", "cobol"], "no stack 'cobol'"),
-        (["run", "x", "--sandbox", "seatbelt"], "not available"),
+        (["run", "x", "--sandbox", "seatbelt"], "needs macOS"),
         (["run", "x", "-C", "cart.py"], "cart.py"),
         (["show", "zzz"], "no run 'zzz'"),
         (["verify"], "not in a git repository"),

@@ -2,15 +2,12 @@
 
 import json
 import re
+import sys
 from itertools import repeat
 from pathlib import Path
 
-import hypothesis
-import schemathesis
 from model_server import Stream
 from projects import FIX, solve
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from smolforge.web.app import TABLE
 
@@ -18,6 +15,12 @@ TASKS = "/ap/v1/agent/tasks"
 
 
 def test_schemathesis_finds_no_server_error(serve, cart, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, f"{sys.prefix}/fuzzing"])  # where `make test` puts them
+    import hypothesis
+    import schemathesis
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
+
     monkeypatch.chdir(tmp_path)
     run = solve(cart, [FIX, "Fixed."], no_check=True)[0].run
     served = serve(repeat(Stream([], "pings")), "--jobs", "1", "--no-check")
