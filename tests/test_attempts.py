@@ -239,7 +239,8 @@ def test_tests_are_written_once_and_an_easier_verdict_never_wins_unnoticed(cart,
     write(cart, {"tests/test_cart.py": "def test_nothing():\n    assert 1\n"})
     shared = [call("write", path="tests/test_bulk.py", content=TEST), "Written."]
     seen = []
-    with Scripts([[FIX, DISPUTE]], rival, shared=shared) as model:
+    first, second = together([FIX, DISPUTE], rival[0])  # or else the fresh start could take the rival's script
+    with Scripts([first], [second, *rival[1:]], shared=shared) as model:
         answer = model.answer
 
         def with_author(body):

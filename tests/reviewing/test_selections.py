@@ -44,7 +44,9 @@ def test_a_part_that_passes_is_written_once_and_the_rest_stays_pending(cart, fix
     assert (again.paths, again.left_out, again.checks[0].passed) == (("cart.py",), ("docs/notes.md",), 2)
     assert (len(logged(fixed.run, Applied)), len(logged(fixed.run, SelectionVerified))) == (1, 1)
     assert git(cart, "status", "--short") == " M cart.py\n"
-    assert (smolforge.load(fixed.run), smolforge.list_runs()[0].state) == (fixed, "ready")
+    loaded = smolforge.load(fixed.run)
+    assert (loaded.files, loaded.verdict, smolforge.list_runs()[0].state) == (fixed.files, "passed", "ready")
+    assert [file.path for file in loaded.pending] == ["docs/notes.md"]
     assert audit.of_run(fixed.run).applied == ("cart.py",)
     assert [item.reason for item in pruning.prune(0, dry_run=True) if item.kind == "run"] == [
         "unapplied: it has work newer than its last apply"

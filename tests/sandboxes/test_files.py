@@ -3,6 +3,8 @@
 import errno
 import os
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -125,8 +127,12 @@ def test_an_editable_install_imports_the_copy(open_sandbox: Open, copy: Path, pr
     assert sh(sandbox, "python -c 'import a'") == "copy"
 
 
+@pytest.mark.skipif(not find_spec("setuptools"), reason="the finder comes from setuptools")
 def test_an_editable_install_by_a_finder_imports_the_copy(open_sandbox: Open, copy: Path, project: Path) -> None:
-    finder = pytest.importorskip("setuptools.command.editable_wheel")._finder_template
+    def finder(*arguments):  # in a process of its own, since setuptools cannot be imported after pip
+        code = f"from setuptools.command.editable_wheel import _finder_template as f; print(f(*{arguments!r}))"
+        return subprocess.check_output([sys.executable, "-c", code], text=True)
+
     venv = project / ".venv"
     subprocess.run([PYTHON, "-m", "venv", "--without-pip", venv], check=True)
     site, paths = next(venv.glob("lib/*/site-packages")), {"a": f"{project}/lib/a", "b": f"{project}/lib/b"}
