@@ -43,6 +43,8 @@ from smolforge.workspace.folder import delete
 
 ANSWER_SECONDS = 3600  # a question holds one of the worker's places, so then the model chooses
 
+_NICENESS = 10
+
 
 class Post:
     """The user's letters. When they end the worker is gone, and this process and its children go with it."""
@@ -82,6 +84,7 @@ def main() -> None:
     incoming, shipper = frames(open(os.dup(0), "rb")), Shipper(open(os.dup(1), "wb"))  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    _give_way()
     charge = msgspec.msgpack.decode(next(incoming), type=Charge)
     earlier = [msgspec.msgpack.decode(data, type=Parcel) for data in islice(incoming, charge.parcels)]
     post, outcome = Post(incoming), ""
@@ -99,6 +102,13 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         shipper.finish(outcome)
     os._exit(0)  # the thread that waits for letters holds the lock of their stream
+
+
+def _give_way() -> None:
+    """When runs want more cores than there are, the server and the browser still get theirs."""
+    os.nice(_NICENESS)
+    with suppress(OSError):  # Linux may share the cores out by session first
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 def _work_in_place(stack: ExitStack, order: Order, shipper: Shipper, post: Post) -> None:
