@@ -118,7 +118,7 @@ def test_a_static_site_is_served_at_its_own_address_only(tmp_path, previews, hom
         previews.start(run)
 
 
-@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+@pytest.mark.parametrize("sandbox", ["bwrap", "landlock", "none"])
 def test_a_server_is_found_on_any_port_and_carries_bodies_and_sockets(tmp_path, previews, sandbox):
     run = site(tmp_path, {"server.py": SERVER}, sandbox=sandbox)
     preview = previews.start(run)
