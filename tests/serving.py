@@ -151,3 +151,12 @@ def frames(lines):
         if "data" in fields:
             yield fields.get("event", "message"), fields.get("id"), json.loads(fields["data"])
         fields = {}
+
+
+def sharing(tmp_path_factory, shared_environments):
+    """The life of a server that many tests use, as the body of a fixture."""
+    home = tmp_path_factory.mktemp("served")
+    (home / "environments").symlink_to(shared_environments)
+    with Shared(tmp_path_factory.mktemp("projects"), home) as served:
+        yield served
+        assert "Traceback" not in served.errors(), served.errors()

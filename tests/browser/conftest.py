@@ -5,7 +5,7 @@ import re
 import pytest
 from browsing import chromium
 from playwright.sync_api import expect
-from serving import Shared
+from serving import sharing
 from stacks.support import need
 
 PATIENCE = 60_000  # milliseconds: some steps wait for a verdict
@@ -23,11 +23,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory, shared_environments):
-    home = tmp_path_factory.mktemp("served")
-    (home / "environments").symlink_to(shared_environments)
-    with Shared(tmp_path_factory.mktemp("projects"), home) as served:
-        yield served
-        assert "Traceback" not in served.errors(), served.errors()
+    yield from sharing(tmp_path_factory, shared_environments)
 
 
 @pytest.fixture

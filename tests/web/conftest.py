@@ -4,7 +4,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from serving import Served, Shared
+from serving import Served, sharing
 
 
 @pytest.fixture
@@ -17,11 +17,7 @@ def serve(home, cart):
 
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory, shared_environments):
-    home = tmp_path_factory.mktemp("served")
-    (home / "environments").symlink_to(shared_environments)
-    with Shared(tmp_path_factory.mktemp("projects"), home) as served:
-        yield served
-        assert "Traceback" not in served.errors(), served.errors()
+    yield from sharing(tmp_path_factory, shared_environments)
 
 
 @pytest.fixture

@@ -99,3 +99,10 @@ budgets = _group(
     ("--max-cost", "USD", "Where the model's price is known."),
     ("--max-seconds", "N", "Time for the model's work."),
 )
+
+
+def of_a_new_run(command: F) -> F:
+    groups: tuple[Callable[[F], F], ...] = (model, method, scope, extras, checks, verdict, sandbox, budgets)
+    for group in reversed(groups):
+        command = group(command)
+    return command

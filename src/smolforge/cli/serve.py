@@ -19,14 +19,7 @@ from smolforge.events import Event, Notice
 @click.option(
     "--jobs", metavar="N", type=click.IntRange(0, 256), help="Runs at once in this process. Default: 4; 0 with workers."
 )
-@options.model
-@options.method
-@options.scope
-@options.extras
-@options.checks
-@options.verdict
-@options.sandbox
-@options.budgets
+@options.of_a_new_run
 @click.option("--plan-first", is_flag=True, help="Draft a plan, and wait for approval before any work.")
 @click.option("--apply", is_flag=True, help="Apply each change whose verdict is passed.")
 def serve(projects: tuple[str, ...], **given: Any) -> int:

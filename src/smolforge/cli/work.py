@@ -44,14 +44,7 @@ def _going_on(command: Callable[..., int]) -> Callable[..., int]:
 @click.argument("request", required=False)
 @_file
 @options.project
-@options.model
-@options.method
-@options.scope
-@options.extras
-@options.checks
-@options.verdict
-@options.sandbox
-@options.budgets
+@options.of_a_new_run
 @click.option("--plan", metavar="NAME", help="Carry out a stored plan, step by step. The request is then optional.")
 @click.option("--plan-first", is_flag=True, help="Draft a plan, and wait for approval before any work.")
 @_ask

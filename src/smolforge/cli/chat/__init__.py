@@ -12,14 +12,7 @@ from smolforge.cli import options
 @click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this project's latest run.")
 @click.option("--resume", "name", metavar="RUN", help="Go on with this run, whether or not it began as a chat.")
 @options.project
-@options.model
-@options.method
-@options.scope
-@options.extras
-@options.checks
-@options.verdict
-@options.sandbox
-@options.budgets
+@options.of_a_new_run
 def chat(message: str | None, latest: bool, name: str | None, dir: str | None, **given: Any) -> int:
     """Talk with the agent. It works in a private copy until you /apply.
 
