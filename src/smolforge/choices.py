@@ -9,6 +9,12 @@ from smolforge.models.kinds import KINDS
 from smolforge.sandboxes import require
 from smolforge.seams import SmolforgeError, UsageError
 
+_MODULES = {
+    "web": ("dbos", "pygments", "python_multipart", "starlette", "uvicorn"),
+    "lsp": ("pygls",),
+    "acp": ("acp",),
+}
+
 
 class SandboxChoice(Record, frozen=True):
     name: str
@@ -34,10 +40,10 @@ def models() -> list[str]:
     return [name for name in names if _is_usable(name)]
 
 
-def need_web(command: str) -> None:
-    """Raises UsageError unless the `web` extra is installed."""
-    if not all(map(find_spec, ("dbos", "pygments", "python_multipart", "starlette", "uvicorn"))):
-        raise UsageError(f"smolforge {command} needs the 'web' extra. Install it with\n  {install_command('web')}")
+def need_extra(extra: str, command: str) -> None:
+    """Raises UsageError unless the extra is installed."""
+    if not all(map(find_spec, _MODULES[extra])):
+        raise UsageError(f"smolforge {command} needs the '{extra}' extra. Install it with\n  {install_command(extra)}")
 
 
 def _is_usable(model: str) -> bool:

@@ -27,9 +27,9 @@ def serve(projects: tuple[str, ...], **given: Any) -> int:
 
     The options of run are the defaults of every run, and a caller cannot loosen them.
     """
-    from smolforge.choices import need_web
+    from smolforge.choices import need_extra
 
-    need_web("serve")
+    need_extra("web", "serve")
     from smolforge.web import server
 
     def show(event: Event) -> None:

@@ -26,9 +26,9 @@ def worker(database_url: str, jobs: int, lease: int) -> int:
     """Take runs from the queue of a server, until interrupted."""
     import logging
 
-    from smolforge.choices import need_web
+    from smolforge.choices import need_extra
 
-    need_web("worker")
+    need_extra("web", "worker")
     from smolforge.worker.worker import Worker
 
     log, handler = logging.getLogger("smolforge.worker"), logging.StreamHandler()
