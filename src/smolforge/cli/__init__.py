@@ -1,33 +1,61 @@
 """The command line."""
 
 import io
+import os
 import signal
 import sys
+from collections import UserDict
+from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
-from smolforge.cli import (
-    archive,
-    chat,
-    checkpoints,
-    evaluate,
-    explain,
-    history,
-    memory,
-    options,
-    plan,
-    serve,
-    work,
-    worker,
-)
-from smolforge.cli.decide import print_json
-from smolforge.cli.terminal import err, out
+from smolforge.cli.terminal import err
 from smolforge.seams import ConflictError, SmolforgeError
 from smolforge.version import __version__
 
+_COMMANDS = {
+    "acp": "acp:acp",
+    "apply": "history:apply",
+    "chat": "chat:chat",
+    "checkpoints": "checkpoints:checkpoints",
+    "diff": "history:diff",
+    "discard": "history:discard",
+    "doctor": "doctor:doctor",
+    "eval": "evaluate:evaluate",
+    "explain": "explain:explain",
+    "export": "archive:export",
+    "gc": "archive:gc",
+    "list": "history:list_runs",
+    "lsp": "lsp:lsp",
+    "memory": "memory:memory",
+    "plan": "plan:plan",
+    "replay": "archive:replay",
+    "resume": "work:resume",
+    "revise": "work:revise",
+    "rewind": "checkpoints:rewind",
+    "run": "work:run",
+    "search": "archive:search",
+    "serve": "serve:serve",
+    "shell-completion": "shell:shell_completion",
+    "show": "history:show",
+    "undo": "history:undo",
+    "verify": "work:verify",
+    "worker": "worker:worker",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _OnDemand(UserDict[str, Any]):
+    """Imports a command when it is looked up, so that none pays for the others."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, attribute = self.data[name].partition(":")
+        return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+@click.group(
+    commands=_OnDemand(_COMMANDS), context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, "--version", prog_name="smolforge")
 def smolforge() -> None:
     """A small coding agent whose "done" can be trusted. With no command, it starts a chat.
@@ -36,34 +64,6 @@ def smolforge() -> None:
     Exit status: 0 passed, 1 failed, 2 bad usage or no sandbox, 3 suspect or unverified,
     4 the model could not be reached, 130 interrupted.
     """
-
-
-@smolforge.command()
-@options.project
-@options.model
-@click.option("--sandbox", metavar="KIND", help="The sandbox to try.")
-@options.as_json
-def doctor(dir: str | None, as_json: bool, **given: Any) -> int:
-    """Check that this machine is ready, and say how to mend it."""
-    from smolforge.doctor import diagnose
-
-    found, terminal = diagnose(dir or ".", given), out()
-    if as_json:
-        print_json({"diagnoses": found})
-    for item in () if as_json else found:
-        mark = terminal.paint("✓", "green") if item.ok else terminal.paint("✗", "red")
-        detail = terminal.paint(item.detail.replace("\n", "\n" + " " * 12))
-        terminal.write(f"{mark} {item.subject:9} {detail}\n")
-    return 0 if all(item.ok for item in found) else 2
-
-
-for command in (
-    *(work.run, chat.chat, explain.explain, work.revise, work.resume, work.verify, evaluate.evaluate),
-    *(history.list_runs, history.show, history.diff, history.apply, history.undo, history.discard),
-    *(archive.search, archive.replay, archive.export, archive.gc),
-    *(checkpoints.checkpoints, checkpoints.rewind, plan.plan, memory.memory, serve.serve, worker.worker),
-):
-    smolforge.add_command(command)
 
 
 def _with_command(arguments: list[str]) -> list[str]:
@@ -81,6 +81,10 @@ def main() -> NoReturn:
     for signum in (signal.SIGTERM, signal.SIGHUP):  # these too leave a run that can be resumed
         if signal.getsignal(signum) == signal.SIG_DFL:
             signal.signal(signum, signal.default_int_handler)
+    if "_SMOLFORGE_COMPLETE" in os.environ:
+        from smolforge.cli.shell import offer_values
+
+        offer_values(smolforge)
     try:
         status = smolforge.main(_with_command(sys.argv[1:]), prog_name="smolforge", standalone_mode=False)
     except click.ClickException as error:
