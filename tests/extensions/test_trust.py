@@ -52,9 +52,7 @@ def test_a_project_starts_nothing_on_the_host_until_it_is_trusted(cart, home, ma
     assert not list(cart.rglob("__pycache__"))
 
 
-@pytest.mark.parametrize(
-    "command", ["run", "doctor", pytest.param("verify", marks=pytest.mark.xfail(reason="it runs git's filters"))]
-)
+@pytest.mark.parametrize("command", ["run", "run in a subfolder", "doctor", "verify"])
 def test_a_projects_other_files_start_nothing_on_the_host(cart, marks, command):
     script = f"#!/bin/sh\necho $0 $(xargs -0 </proc/$PPID/cmdline) >>{marks}/ran\ncat\n"
     shadows = {f"{name}.py": marking(marks / name) for name in ("click", "msgspec", "tomllib", "sitecustomize")}
@@ -62,14 +60,28 @@ def test_a_projects_other_files_start_nothing_on_the_host(cart, marks, command):
     for path in ("mark", ".venv/bin/python", ".git/hooks/post-index-change", ".git/hooks/post-checkout"):
         write(cart, {path: script}).joinpath(path).chmod(0o755)
     write(cart, {".venv/pyvenv.cfg": f"home = {cart}/.venv/bin\nversion = 3.11.0\n", "cart.py": "A = 1\n"})
+    write(cart, {"tests/test_cart.py": "B = 1\n"})
     for key in ("core.fsmonitor", "core.pager", "filter.x.clean", "filter.x.smudge", "diff.x.textconv"):
         git(cart, "config", key, str(cart / "mark"))
     with ModelServer(["Done."] * 5) as model:
         run = ["run", "look", "--check", "true", "--model", "chat:x", "--base-url", model.url]
-        arguments = {"run": run, "verify": ["verify", "--check", "true"], "doctor": ["doctor"]}[command]
+        others = {"verify": ["verify", "--check", "true"], "doctor": ["doctor"]}
+        arguments = {"run": run, "run in a subfolder": [*run, "-C", "tests"], **others}[command]
         done = subprocess.run([sys.executable, "-m", "smolforge", *arguments, "--json"], cwd=cart, capture_output=True)
     assert done.stdout.startswith(b"{"), done.stderr
     assert {mark.name: mark.read_text() for mark in marks.iterdir()} == {}
+
+
+def test_a_partial_clone_starts_nothing_of_its_own_to_fetch_what_it_lacks(cart, marks, tmp_path):
+    git(commit(cart), "config", "uploadpack.allowFilter", "true")
+    git(write(cart, {"cart.py": "A = 1\n"}), "commit", "-am", "Change")
+    for name in ("plain", "odd"):
+        git(tmp_path, "clone", "--filter=blob:none", cart.as_uri(), name)
+    assert smolforge.verify(dir=tmp_path / "plain", base="HEAD~", check="true").files[0].path == "cart.py"
+    git(tmp_path / "odd", "config", "remote.origin.uploadpack", f"touch {marks}/ran; git-upload-pack")
+    with pytest.raises(smolforge.SmolforgeError, match="Check that commit out once"):
+        smolforge.verify(dir=tmp_path / "odd", base="HEAD~", check="true")
+    assert not list(marks.iterdir())
 
 
 @pytest.mark.parametrize(

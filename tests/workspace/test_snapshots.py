@@ -131,6 +131,22 @@ def test_a_revision_is_seen_through_conversions(root, create, home, object_forma
     assert edited.files(workspace.base).read("x.big") == b"abc"
 
 
+@pytest.mark.parametrize("is_also_yours", [False, True])
+def test_a_filter_of_the_repositorys_own_is_not_run_and_makes_no_false_change(root, create, home, is_also_yours):
+    settings = f'[filter "f"]\nclean = tr a-z A-Z\nsmudge = touch {home}/ran && tr A-Z a-z\nrequired\n'
+    repository(root, {".gitattributes": "*.big filter=f\n"})
+    write(root, {".git/config": (root / ".git/config").read_text() + settings, "same.big": "abc", "edited.big": "def"})
+    write(home, {".gitconfig": settings * is_also_yours})
+    os.utime(root / "same.big", (1, 1))  # git trusts what it knows only of files older than its index
+    git(root, "add", "-A")
+    git(root, "commit", "-m", "Add")
+    workspace = create(write(root, {"edited.big": "defg"}))
+    head = workspace.revision("HEAD")
+    assert [file.path for file in workspace.changes(head, workspace.base)] == ["edited.big"]
+    expected = (b"def", True) if is_also_yours else (b"DEF", False)
+    assert (workspace.files(head).read("edited.big"), (home / "ran").exists()) == expected
+
+
 def test_a_branch_means_the_merge_base(root, create):
     git(repository(root, {"a": "1"}), "branch", "topic")
     write(root, {"a": "2"})

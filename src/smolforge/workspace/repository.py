@@ -1,12 +1,20 @@
 """Reads the user's git repository, if the project lies in one."""
 
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from smolforge.workspace.git import Git, GitError, records
+from smolforge.workspace.git import NO_HOOKS, Git, GitError, records
 from smolforge.workspace.ignore import is_ignored, patterns
+
+_CORE = r"core\.(excludesfile|autocrlf|filemode)"
+# What git may start while it only reads: filters, and whatever fetches the objects that a partial clone lacks.
+_PROGRAMS = (
+    r"filter\..*\.(clean|smudge|process)|lfs\.(extension|customtransfer)\..*|credential\.(.*\.)?helper"
+    r"|core\.(sshcommand|askpass|gitproxy|alternaterefscommand)|remote\..*\.(uploadpack|vcs)|protocol\.(.*\.)?allow"
+)
 
 
 @dataclass(frozen=True)
@@ -34,25 +42,49 @@ class Repository:
 
     @cached_property
     def git(self) -> Git:
+        """Git with the repository's own hooks and filters, for when the user has asked for a commit."""
         return Git.users(self.top)
+
+    @cached_property
+    def names_programs(self) -> bool:
+        """Whether its settings, which an archive can bring along, name a program that the user's own do not."""
+        programs = {row for row in self._config if not re.fullmatch(_CORE, row[0])}
+        return bool(programs and programs.difference(_config(self.git, _PROGRAMS, f"--git-dir={os.devnull}")))
+
+    @cached_property
+    def reader(self) -> Git:
+        """Git that starts nothing of the repository's choosing."""
+        if not self.names_programs:
+            return Git((*self.git.options, *NO_HOOKS), self.git.env)
+        drivers = sorted({key.rpartition(".")[0] for key, _ in self._config if key.startswith("filter.")})
+        if odd := [driver for driver in drivers if "=" in driver]:  # `-c` could not name it
+            raise GitError(f"Git's settings in {self.top} have {odd[0]!r}, which cannot be turned off. Rename it.")
+        keys = ("clean=", "smudge=", "process=", "required=false")
+        off = (part for driver in drivers for key in keys for part in ("-c", f"{driver}.{key}"))
+        return Git((*self.git.options, *NO_HOOKS, *off), {**self.git.env, "GIT_ALLOW_PROTOCOL": ""})
 
     @cached_property
     def index(self) -> list[str]:
         """The project's rows in the index: `TAG MODE ID STAGE<tab>PATH`, with paths from the top."""
+        git = self.reader
         try:
-            return records(self.git.run("--literal-pathspecs", "ls-files", "-z", "-s", "-t", "--", self.prefix or "."))
+            return records(git.run("--literal-pathspecs", "ls-files", "-z", "-s", "-t", "--", self.prefix or "."))
         except GitError as error:
             raise GitError(f"Git cannot read the repository in {self.top}: {error}\nRepair it and retry.") from None
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        return _core_settings(self.git)
+        return _core_settings(self._config)
+
+    @cached_property
+    def _config(self) -> list[tuple[str, str]]:
+        return _config(self.git, f"{_CORE}|{_PROGRAMS}")
 
     def tracked(self) -> list[str]:
         return [row.partition("\t")[2][len(self.prefix) :] for row in self.index]
 
     def commit_id(self, revision: str) -> str | None:
-        return self.git.ask("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+        return self.reader.ask("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
 
     def outer_ignores(self) -> list[tuple[str, str]]:
         parts = self.prefix.split("/")[:-1]
@@ -75,19 +107,27 @@ class Repository:
 
 def global_ignores(state: Path) -> list[tuple[str, str]]:
     """The user's excludes, for a project without a repository."""
-    text = _text(_excludes_file(_core_settings(Git.users(state))))
+    text = _text(_excludes_file(_core_settings(_config(Git.users(state), _CORE))))
     return [("", text)] if text else []
 
 
 def tracked_in(folder: Path) -> list[str]:
     """The files of a submodule or nested repository."""
-    return (Git.users(folder).ask("--git-dir=.git", "ls-files", "-z") or "").split("\0")[:-1]
+    git = Git.users(folder)
+    offline = Git(git.options, {**git.env, "GIT_ALLOW_PROTOCOL": ""})
+    return (offline.ask("--git-dir=.git", "ls-files", "-z") or "").split("\0")[:-1]
 
 
-def _core_settings(git: Git) -> dict[str, str]:
-    answer = git.ask("config", "-z", "--get-regexp", r"^core\.(excludesfile|autocrlf|filemode)$") or ""
-    rows = (row.removeprefix("core.").partition("\n") for row in answer.split("\0")[:-1])
-    return {name: value if given else "true" for name, given, value in rows}
+def _config(git: Git, keys: str, *options: str) -> list[tuple[str, str]]:
+    # In another locale, a dot would not match a byte of a name that is not valid text.
+    bytewise = Git(git.options, {**git.env, "LC_ALL": "C"})
+    answer = bytewise.ask(*options, "config", "-z", "--get-regexp", f"^({keys})$") or ""
+    rows = (row.partition("\n") for row in answer.split("\0")[:-1])
+    return [(key, value if given else "true") for key, given, value in rows]
+
+
+def _core_settings(config: list[tuple[str, str]]) -> dict[str, str]:
+    return {key.removeprefix("core."): value for key, value in config if re.fullmatch(_CORE, key)}
 
 
 def _excludes_file(settings: dict[str, str]) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from smolforge.seams import UsageError
 from smolforge.workspace.folder import Folder
-from smolforge.workspace.git import NO_HOOKS, quoted
+from smolforge.workspace.git import GitError, quoted, records
 from smolforge.workspace.repository import Repository
 from smolforge.workspace.snapshots import (
     EMPTY_TREE,
@@ -27,16 +27,21 @@ def import_revision(repository: Repository, revision: str, snapshots: Snapshots,
         if revision == "HEAD":
             return EMPTY_TREE
         raise UsageError(f"There is no commit {revision!r} in {repository.top}. Name a branch, a tag or a commit id.")
-    name = repository.git.ask("rev-parse", "--symbolic-full-name", revision) or ""
+    name = repository.reader.ask("rev-parse", "--symbolic-full-name", revision) or ""
     if revision != "HEAD" and name.startswith(("refs/heads/", "refs/remotes/")):
-        commit = repository.git.ask("merge-base", commit, "HEAD") or commit
+        commit = repository.reader.ask("merge-base", commit, "HEAD") or commit
     with Writer(snapshots) as writer:
-        return writer.tree(base, _listing(repository, commit, snapshots.listing(base), writer, state))
+        try:
+            listing = _listing(repository, commit, snapshots.listing(base), writer, state)
+        except GitError as error:
+            way_out = "Check that commit out once, so that git has all its files, and retry."
+            raise GitError(f"Git cannot read {revision} in {repository.top}: {error}\n{way_out}") from None
+        return writer.tree(base, listing)
 
 
 def _listing(repository: Repository, commit: str, base: Listing, writer: Writer, state: Path) -> dict[str, Entry]:
     prefix = repository.prefix
-    output = repository.git.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", prefix or ".")
+    output = repository.reader.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", prefix or ".")
     committed = {path[len(prefix) :]: entry for path, entry in parse_tree(output).items() if path.startswith(prefix)}
     sparse = {row.partition("\t")[2][len(prefix) :] for row in repository.index if row[0] == "S"}
     listing: dict[str, Entry] = {}
@@ -72,8 +77,18 @@ def _only_converted(repository: Repository, differing: Listing, base: Listing) -
     if not paths:
         return []
     feed = b"".join(quoted(repository.prefix + path) + b"\n" for path in paths)
-    stored = repository.git.run("hash-object", "--stdin-paths", feed=feed).decode().split()
-    return [path for path, blob in zip(paths, stored, strict=True) if blob == differing[path].blob]
+    stored = repository.reader.run("hash-object", "--stdin-paths", feed=feed).decode().split()
+    untouched = _untouched(repository) if repository.names_programs else {}  # its filters were not run
+    found = zip(paths, stored, strict=True)
+    return [path for path, blob in found if differing[path].blob in (blob, untouched.get(repository.prefix + path))]
+
+
+def _untouched(repository: Repository) -> dict[str, str]:
+    """The blob in the index of each file that git has seen no change to since."""
+    output = repository.reader.run("--literal-pathspecs", "ls-files", "-zsvm", "--", repository.prefix or ".")
+    rows = [(head.split(), path) for head, _, path in (row.partition("\t") for row in records(output))]
+    doubtful = {path for head, path in rows if head[0] != "H"}
+    return {path: head[2] for head, path in rows if path not in doubtful}
 
 
 def _still_is(folder: Folder, path: str, entry: Entry | None) -> bool:
@@ -87,9 +102,9 @@ def _checked_out(repository: Repository, entries: Listing, writer: Writer, state
     if not entries:
         return {}
     with tempfile.TemporaryDirectory(dir=state) as scratch:
-        git = repository.git.with_index(Path(scratch, "index"))
+        git = repository.reader.with_index(Path(scratch, "index"))
         rows = "".join(f"{entry.mode} {entry.blob}\t{repository.prefix}{path}\0" for path, entry in entries.items())
-        git.run(*NO_HOOKS, "update-index", "-z", "--index-info", feed=os.fsencode(rows))
-        git.run(*NO_HOOKS, "-c", "core.symlinks=true", "checkout-index", "--all", f"--prefix={scratch}/files/")
+        git.run("update-index", "-z", "--index-info", feed=os.fsencode(rows))
+        git.run("-c", "core.symlinks=true", "checkout-index", "--all", f"--prefix={scratch}/files/")
         with Folder(Path(scratch, "files", repository.prefix)) as folder:
             return {path: Entry(mode, writer.add(folder.read(path, mode))) for path, (mode, _) in entries.items()}
