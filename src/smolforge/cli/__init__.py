@@ -1,6 +1,5 @@
 """The command line."""
 
-import io
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
+from smolforge.cli.faults import guarded
 from smolforge.cli.terminal import err
 from smolforge.seams import ConflictError, SmolforgeError
 from smolforge.version import __version__
@@ -75,9 +75,10 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    sys.exit(guarded(_run))
+
+
+def _run() -> int:
     for signum in (signal.SIGTERM, signal.SIGHUP):  # these too leave a run that can be resumed
         if signal.getsignal(signum) == signal.SIG_DFL:
             signal.signal(signum, signal.default_int_handler)
@@ -95,4 +96,4 @@ def main() -> NoReturn:
     except SmolforgeError as error:
         err().line(f"Error: {error}", "red")
         status = 1 if isinstance(error, ConflictError) else 2
-    sys.exit(status or 0)
+    return status or 0

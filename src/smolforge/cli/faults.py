@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING, TextIO
 
 from smolforge.cli.terminal import err
@@ -42,7 +43,11 @@ class _Outlet(io.FileIO):
 def guarded(command: Callable[[], int]) -> int:
     """Run a command, and give its exit status. That is never 0 if some of its standard output was lost."""
     _fill_closed_streams()
-    sys.stdout, sys.stderr = _forgiving(1, sys.stdout), _forgiving(2, sys.stderr)
+    with redirect_stdout(_forgiving(1, sys.stdout)), redirect_stderr(_forgiving(2, sys.stderr)):
+        return _status(command)
+
+
+def _status(command: Callable[[], int]) -> int:
     try:
         status = command()
     except OSError as error:
