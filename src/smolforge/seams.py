@@ -55,6 +55,14 @@ class StoreError(SmolforgeError):
     """The event log cannot be read or written."""
 
 
+class DamagedStoreError(StoreError):
+    """The file of the event log is not sound."""
+
+
+class DamagedRunError(StoreError):
+    """An event of one run cannot be read. The other runs can."""
+
+
 class Stop(Exception):
     """Ends the model's work on a run. What it has done so far is still verified."""
 

@@ -4,13 +4,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
 from smolforge.events import Event, Progress, TextStreamed
-from smolforge.seams import Emit, StoreError
+from smolforge.seams import DamagedRunError, Emit
+from smolforge.store import trouble
 
 FORMAT = 1
 
@@ -29,19 +30,27 @@ _KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
 
 
 class Store:
+    """On a disk that is full or read-only it opens all the same, and only writing to it fails."""
+
     def __init__(self, home: Path) -> None:
         self._path = home / "events.db"
         self._lock = threading.Lock()
+        self._is_writable = True
         with self._errors():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.touch(mode=0o600)  # it holds the user's code
-            self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
-            (found,) = self._db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                raise self._too_new()
-            if found < FORMAT:
-                self._create()
-            self._db.execute("PRAGMA synchronous = NORMAL")
+            if is_new := not self._path.exists():
+                home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._path.touch(mode=0o600)  # it holds the user's code
+            address = self._path.absolute().as_uri()
+            try:
+                self._open(address)
+            except sqlite3.OperationalError as error:
+                if is_new or not trouble.bars_only_writing(error):
+                    raise
+                # A reader too must write the index of the WAL, unless it keeps that in memory or there is no WAL.
+                wal = Path(f"{self._path.resolve()}-wal")
+                way = "readonly_shm=1" if wal.exists() and wal.stat().st_size else "immutable=1"
+                self._is_writable = False
+                self._open(f"{address}?mode=ro&{way}")
 
     def append(self, run: str, *events: Event) -> None:
         """Store all of them or none."""
@@ -53,17 +62,17 @@ class Store:
     def read(self, run: str, *kinds: type[Event]) -> list[Event]:
         """A run's events in order: all of them, or those of the kinds given."""
         only = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""
-        query = f"SELECT type, body FROM events WHERE run = ? {only} ORDER BY id"
+        query = f"SELECT type, CAST(body AS BLOB) FROM events WHERE run = ? {only} ORDER BY id"
         with self._errors():
             rows = self._db.execute(query, (run, *(kind.__name__ for kind in kinds))).fetchall()
-            return [self.decode(kind, body) for kind, body in rows]
+            return [self.decode(kind, body, run) for kind, body in rows]
 
     def trace(self, run: str) -> list[tuple[str, float, Event]]:
         """The events of a run and of its attempts as they happened, each after the name of its log and its time."""
-        query = f"SELECT run, time, type, body FROM events WHERE {_FAMILY} ORDER BY id"
+        query = f"SELECT run, time, type, CAST(body AS BLOB) FROM events WHERE {_FAMILY} ORDER BY id"
         with self._errors():
             rows = self._db.execute(query, {"run": run})
-            return [(log, when, self.decode(kind, body)) for log, when, kind, body in rows.fetchall()]
+            return [(log, when, self.decode(kind, body, run)) for log, when, kind, body in rows.fetchall()]
 
     def updated(self, run: str) -> float | None:
         """The time of a run's latest event, if it has any."""
@@ -72,8 +81,9 @@ class Store:
             return next((when for (when,) in self._db.execute(query, (run,)).fetchall()), None)
 
     def runs(self) -> list[tuple[str, float, str]]:
-        """The id, start time and project folder of every run, newest first."""
-        query = "SELECT run, time, json_extract(body, '$.dir') FROM events WHERE type = 'RunStarted' ORDER BY id DESC"
+        """The id, start time and project folder of every run, newest first. A folder that cannot be read is empty."""
+        folder = "coalesce(CASE WHEN json_valid(body) THEN json_extract(body, '$.dir') END, '')"
+        query = f"SELECT run, time, {folder} FROM events WHERE type = 'RunStarted' ORDER BY id DESC"
         with self._errors():
             return self._db.execute(query).fetchall()
 
@@ -89,9 +99,29 @@ class Store:
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield self._db
 
+    def copy_if_unwritable(self) -> None:
+        """Go on in a temporary copy if the store cannot be written. For an index, which can be made again."""
+        if not self._is_writable or trouble.is_read_only(self._path) or trouble.is_full(self._path):
+            with self._errors(), closing(self._db) as stored:
+                self._db = _connect("")
+                stored.backup(self._db)
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _open(self, address: str) -> None:
+        self._db = _connect(address)
+        try:
+            (found,) = self._db.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise trouble.too_new(self._path)
+            if found < FORMAT:
+                self._create()
+            self._db.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            self._db.close()
+            raise
 
     def _create(self) -> None:
         # Switching to WAL does not wait for other processes as every other statement does.
@@ -105,13 +135,15 @@ class Store:
                 time.sleep(0.05)
         self._db.executescript(_SCHEMA)
 
-    def decode(self, kind: str, body: str) -> Event:
-        if kind not in _KINDS:
-            raise self._too_new()
-        return msgspec.json.decode(body, type=_KINDS[kind])
-
-    def _too_new(self) -> StoreError:
-        return StoreError(f"{self._path} was written by a newer smolforge. Upgrade, or set another SMOLFORGE_HOME.")
+    def decode(self, kind: str, body: str | bytes, run: str = "") -> Event:
+        try:
+            return msgspec.json.decode(body, type=_KINDS[kind])
+        except (KeyError, ValueError, msgspec.DecodeError) as error:
+            cause = "is damaged" if kind in _KINDS else "was written by a newer smolforge"
+            raise DamagedRunError(
+                f"{f'Run {run}' if run else 'A run'} cannot be read: one of its events in {self._path} {cause}. "
+                "Other runs are not affected. `smolforge doctor` says what to do."
+            ) from error
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -119,10 +151,11 @@ class Store:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
-            raise StoreError(
-                f"Cannot use the store {self._path}: {error}. "
-                "Check its permissions and the free space, or set SMOLFORGE_HOME to another folder."
-            ) from error
+            raise trouble.explained(self._path, error) from error
+
+
+def _connect(address: str) -> sqlite3.Connection:
+    return sqlite3.connect(address, timeout=30, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def has_table(db: sqlite3.Connection, name: str) -> bool:
