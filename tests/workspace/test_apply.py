@@ -164,8 +164,7 @@ def test_a_kill_midway_is_recovered_from(root, workspace, tree):
 
     before = contents(root)
     killed(tree)
-    with pytest.raises(UsageError, match="nothing to undo"):
-        workspace.undo()
+    workspace.undo()
     assert contents(root) == before
     killed(tree)
     assert len(workspace.apply(workspace.base, tree).changed) == 4

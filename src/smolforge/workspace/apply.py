@@ -9,7 +9,7 @@ from pathlib import Path
 from smolforge.seams import ConflictError, UsageError
 from smolforge.workspace import commit
 from smolforge.workspace.folder import TEMPORARY, Folder, delete
-from smolforge.workspace.journal import Change, Journal
+from smolforge.workspace.journal import Change, Journal, Ledger
 from smolforge.workspace.layout import Layout
 from smolforge.workspace.merge import Step, current, plan
 from smolforge.workspace.paths import folders_of, is_plain, listed, parents, shown
@@ -18,31 +18,28 @@ from smolforge.workspace.snapshots import Snapshots, difference
 
 
 class Applier:
-    def __init__(self, state: Path, layout: Layout, snapshots: Snapshots) -> None:
-        self._state, self._layout, self._snapshots = state, layout, snapshots
+    def __init__(self, state: Path, layout: Layout, snapshots: Snapshots, ledger: Ledger | None = None) -> None:
+        self._state, self._layout, self._snapshots, self._ledger = state, layout, snapshots, ledger
         self._root = Path(layout.root)
 
-    def apply(self, old: str, new: str, message: str | None) -> tuple[list[str], str | None]:
-        before = self._snapshots.listing(old)
-        edits = difference(before, self._snapshots.listing(new))
-        wanted = [Step(path, before.get(path), entry) for path, entry in edits.items()]
-        private = set(self._layout.private)
-        if barred := [path for path in edits if not is_plain(path) or private.intersection((path, *parents(path)))]:
-            raise _conflict("The change reaches into git's or smolforge's own files", barred, "Discard the run.")
+    def apply(self, old: str, new: str, message: str | None, since: str | None = None) -> tuple[list[str], str | None]:
+        """The commit holds the change from `since`, if more than this is not yet committed."""
+        wanted = self._wanted(old, new)
+        uncommitted = [] if message is None else self._wanted(since or old, new)
         if message is not None and not message.strip():
             raise UsageError("The commit message is empty. Give one, or apply without --commit.")
-        if not wanted:
+        if not wanted and not uncommitted:
             return [], None
         with self._locked() as (folder, journal, made_root):
-            earlier = next((change for change in journal.applied[-1:] if (change.old, change.new) == (old, new)), None)
-            if earlier and all(current(folder, step.path) == step.before for step in earlier.steps):
-                journal.applied.remove(earlier)  # the user has taken it all out by hand
-                earlier = None
+            self._recover(folder, journal)
+            earlier = next((each for each in journal.applied[-1:] if each.new == new and old in (each.old, new)), None)
+            if earlier and wanted and all(current(folder, step.path) == step.before for step in earlier.steps):
+                earlier = None  # the user has taken it all out by hand
             steps = [] if earlier else self._plan(folder, wanted, "since the run began", "Revise the run, or ")
             change = Change(old, new, steps, _missing_folders(folder, steps), made_root)
-            with self._repository(needed=message is not None and not (earlier and earlier.commit)) as repository:
+            with self._repository(needed=bool(uncommitted) and not (earlier and earlier.commit)) as repository:
                 if repository and message:
-                    change.committing = commit.prepare(repository, self._snapshots, wanted, message)
+                    change.committing = commit.prepare(repository, self._snapshots, uncommitted, message)
                 if not steps and not change.committing:
                     return [], None
                 with self._transaction(folder, journal, change):
@@ -56,22 +53,37 @@ class Applier:
                         except commit.RefusedError:
                             self._roll_back(folder, change, force=True)  # a hook may have reformatted the files
                             raise
-            self._complete(journal, change)
-            return sorted(step.path for step in steps), change.commit
+            return _paths(change), change.commit
 
     def undo(self) -> list[str]:
         with self._locked() as (folder, journal, _):
+            cut = journal.pending
+            if cut and self._recover(folder, journal) == cut.is_undo and (cut.steps or cut.is_undo):
+                return _paths(cut)  # to finish an undo, or to take back half an apply, is all that was asked
             if not journal.applied:
                 raise UsageError("Nothing from this run is applied, so there is nothing to undo.")
             last = journal.applied[-1]
             steps = self._plan(folder, [step.reversed() for step in last.steps], "since the apply", "")
-            with self._transaction(folder, journal, Change(last.new, last.old, steps, _missing_folders(folder, steps))):
+            change = Change(last.new, last.old, steps, _missing_folders(folder, steps), is_undo=True)
+            with self._transaction(folder, journal, change):
                 self._write(folder, steps)
-            journal.applied.pop()
-            journal.pending = None
-            journal.save()
-            _remove_made(folder, last)
-            return sorted(step.path for step in steps)
+            return _paths(change)
+
+    def settle(self) -> None:
+        """Put the folder in order, if an apply or undo was cut off."""
+        if self._journal().pending:
+            with self._locked() as (folder, journal, _):
+                self._recover(folder, journal)
+
+    def _journal(self) -> Journal:
+        return Journal.load(self._state / "applied.json")
+
+    def _wanted(self, old: str, new: str) -> list[Step]:
+        before, private = self._snapshots.listing(old), set(self._layout.private)
+        edits = difference(before, self._snapshots.listing(new))
+        if barred := [path for path in edits if not is_plain(path) or private.intersection((path, *parents(path)))]:
+            raise _conflict("The change reaches into git's or smolforge's own files", barred, "Discard the run.")
+        return [Step(path, before.get(path), entry) for path, entry in edits.items()]
 
     def _plan(self, folder: Folder, wanted: Sequence[Step], since: str, other_way: str) -> list[Step]:
         steps, conflicts = plan(folder, self._snapshots, wanted)
@@ -91,10 +103,8 @@ class Applier:
                     fcntl.flock(folder.descriptor(""), fcntl.LOCK_EX)
                     if os.fstat(folder.descriptor("")).st_nlink == 0:  # whoever held the lock removed the folder
                         continue
-                    journal = Journal.load(self._state / "applied.json")
-                    self._recover(folder, journal)
                     try:
-                        yield folder, journal, made
+                        yield folder, self._journal(), made
                     finally:
                         _remove_empty(made)
                     return
@@ -121,50 +131,52 @@ class Applier:
 
     @contextmanager
     def _transaction(self, folder: Folder, journal: Journal, change: Change) -> Iterator[None]:
+        change.number = self._ledger.count() if self._ledger else None
         journal.pending = change
         journal.save()
         try:
             yield
+            self._enter(change)
         except BaseException:
             self._recover(folder, journal)
             raise
+        with suppress(OSError):  # the change stands, and the next look at the journal will find that out
+            _close(folder, journal, change)
 
-    def _recover(self, folder: Folder, journal: Journal) -> None:
-        """Settle an apply or undo that did not finish: forwards if its commit was made, otherwise backwards."""
+    def _recover(self, folder: Folder, journal: Journal) -> bool:
+        """Settle a change that did not finish, and say whether it stands. It does once it is entered or committed."""
         if (change := journal.pending) is None:
-            return
+            return False
         repository = Repository.find(self._root) if change.committing else None
-        if repository and change.committing and commit.find(repository, change.committing):
-            self._complete(journal, change)
-            return
+        if repository and change.committing:
+            change.commit = commit.find(repository, change.committing)
+        if change.commit or self._is_entered(change):
+            if not self._is_entered(change):
+                self._enter(change)
+            _close(folder, journal, change)
+            return True
         self._roll_back(folder, change, force=False)
         journal.pending = None
         journal.save()
+        return False
 
-    def _complete(self, journal: Journal, change: Change) -> None:
+    def _is_entered(self, change: Change) -> bool:
+        return bool(self._ledger and change.number is not None and self._ledger.count() > change.number)
+
+    def _enter(self, change: Change) -> None:
         if change.committing and (repository := Repository.find(self._root)):
             change.commit = commit.find(repository, change.committing) or repository.commit_id("HEAD")
             commit.update_index(repository, change.committing)
-        change.committing = None
-        for earlier in journal.applied[-1:]:
-            if (earlier.old, earlier.new) == (change.old, change.new):
-                earlier.commit = change.commit
-                break
-        else:
-            if change.steps:
-                journal.applied.append(change)
-        journal.pending = None
-        journal.save()
+        if self._ledger:
+            self._ledger.enter(change)
 
     def _roll_back(self, folder: Folder, change: Change, *, force: bool) -> None:
-        """Without `force`, a file that someone has edited since it was written is left alone."""
-        undone = []
+        """Without `force`, what someone has edited since is merged, or left alone if it clashes."""
         for step in change.steps:
             folder.unlink(os.path.join(os.path.dirname(step.path), TEMPORARY))
-            found = current(folder, step.path)
-            if found != step.before and (force or found == step.after):
-                undone.append(step.reversed())
-        self._write(folder, undone)
+        # Last first, so that a full disk has room for each file as it had before.
+        undone = [step.reversed() for step in reversed(change.steps) if current(folder, step.path) != step.before]
+        self._write(folder, undone if force else plan(folder, self._snapshots, undone)[0])
         for path in change.made:
             folder.remove_if_empty(path)
 
@@ -188,10 +200,26 @@ def _missing_folders(folder: Folder, steps: Sequence[Step]) -> list[str]:
     return sorted((path for path in needed if path in replaced or not folder.status(path)), reverse=True)
 
 
-def _remove_made(folder: Folder, change: Change) -> None:
-    for path in change.made:
-        folder.remove_if_empty(path)
-    _remove_empty(change.made_root)
+def _paths(change: Change) -> list[str]:
+    return sorted(step.path for step in change.steps)
+
+
+def _close(folder: Folder, journal: Journal, change: Change) -> None:
+    """Note a change that stands."""
+    change.committing, last = None, journal.applied[-1] if journal.applied else None
+    if last and change.is_undo:
+        journal.applied.pop()
+        for path in last.made:
+            folder.remove_if_empty(path)
+        _remove_empty(last.made_root)
+    elif last and last.new == change.new and not change.steps:
+        last.commit = change.commit
+    elif last and (last.old, last.new) == (change.old, change.new):
+        journal.applied[-1] = change
+    elif change.steps:
+        journal.applied.append(change)
+    journal.pending = None
+    journal.save()
 
 
 def _remove_empty(paths: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from smolforge.seams import SmolforgeError
 from smolforge.workspace.commit import Commit
@@ -21,6 +21,16 @@ class Change:
     made_root: list[str] = field(default_factory=list)  # absolute: the project's folder and any above, deepest first
     commit: str | None = None
     committing: Commit | None = None
+    is_undo: bool = False
+    number: int | None = None  # how many changes the ledger held when this one began
+
+
+class Ledger(Protocol):
+    """The run's own record of its applies and undos. A change that is cut off before it is entered is taken back."""
+
+    def count(self) -> int: ...
+
+    def enter(self, change: Change) -> None: ...
 
 
 @dataclass
@@ -56,5 +66,4 @@ def _change(item: dict[str, Any]) -> Change:
         )
         for row in item["steps"]
     ]
-    committing = item["committing"] and Commit(**item["committing"])
-    return Change(item["old"], item["new"], steps, item["made"], item["made_root"], item["commit"], committing)
+    return Change(**item | {"steps": steps, "committing": item["committing"] and Commit(**item["committing"])})
