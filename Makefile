@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint verdicts
+.PHONY: setup demo test lint verdicts bench
 
 setup: .venv/ready
 
@@ -32,3 +32,8 @@ lint: .venv/ready
 
 verdicts: setup
 	$(BIN)/python benchmarks/verdicts.py
+
+# For a quick look: make bench ARGS="--only smolforge,codex --rounds 1"
+bench: setup
+	@sh scripts/need.sh bwrap bubblewrap
+	$(BIN)/python -m benchmarks.peers $(ARGS)
