@@ -9,6 +9,7 @@ from smolforge.version import __version__ as __version__
 
 __all__ = [
     "Citation",
+    "Completion",
     "ConflictError",
     "Explanation",
     "Result",
@@ -16,6 +17,7 @@ __all__ = [
     "SandboxError",
     "SmolforgeError",
     "UsageError",
+    "complete",
     "explain",
     "list_runs",
     "load",
@@ -25,6 +27,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from smolforge.api import Result, list_runs, load, run, verify
+    from smolforge.completion import Completion, complete
     from smolforge.explaining import Citation, Explanation, explain
     from smolforge.runs import RunSummary
     from smolforge.seams import ConflictError, SandboxError, SmolforgeError, UsageError
@@ -36,5 +39,6 @@ else:
             raise AttributeError(f"module 'smolforge' has no attribute {name!r}")
         from importlib import import_module
 
-        module = "explaining" if name in ("Citation", "Explanation", "explain") else "api"
+        homes = {"explaining": ("Citation", "Explanation", "explain"), "completion": ("Completion", "complete")}
+        module = next((module for module, names in homes.items() if name in names), "api")
         return getattr(import_module(f"smolforge.{'seams' if name.endswith('Error') else module}"), name)

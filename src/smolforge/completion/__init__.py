@@ -1,1 +1,170 @@
-"""Code completion that knows the project."""
+"""Suggests code at a cursor, from the text around it and what the rest of the project says."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+
+from smolforge import runs, session
+from smolforge.completion import trimming
+from smolforge.completion.asking import Asker, Method
+from smolforge.completion.context import gather
+from smolforge.completion.cursor import MAX_FILE_BYTES, Cursor, locate, plain
+from smolforge.completion.index import Index
+from smolforge.completion.privacy import Privacy
+from smolforge.events import Record, Settings, Usage
+from smolforge.models.infill import Gap
+from smolforge.redaction import Redactor
+from smolforge.seams import Emit, UsageError
+from smolforge.workspace.intake import refuse_unfit
+from smolforge.workspace.paths import shown
+
+__all__ = ["MAX_FILE_BYTES", "Completer", "Completion", "complete", "locate"]
+
+LOCAL_TOKENS, REMOTE_TOKENS = 560, 2000  # in a prompt
+LOCAL_OUTPUT, REMOTE_OUTPUT = 48, 256
+MIN_TOKENS, MAX_TOKENS = 200, 32_000
+
+_NO_BUFFERS: Mapping[Path, str] = MappingProxyType({})
+
+
+class Completion(Record, frozen=True, kw_only=True):
+    """Its fields are the keys of `complete --json`: add to them, and rename none."""
+
+    text: str = ""  # to insert at the cursor; empty: there is no suggestion
+    reason: str = ""  # why there is none
+    model: str | None = None  # None: none was asked
+    method: Method | None = None
+    sources: tuple[str, ...] = ()  # the other files that the model was shown parts of
+    usage: Usage = Usage()
+
+
+class WithheldError(UsageError):
+    """No model may see the text at the cursor."""
+
+
+class Completer:
+    """Keeps a model and an index of the project for many requests, made one at a time."""
+
+    def __init__(self, root: Path, options: Mapping[str, object], show: Emit) -> None:
+        self._root, self._show = runs.project(root), show
+        if not self._root.is_dir():
+            raise UsageError(f"There is no folder {self._root}. Name the project with -C.")
+        given = dict(options)
+        budget, is_alone = given.pop("prompt_tokens", None), given.pop("no_context", False)
+        settings = session.settings_for(self._root, given, show)
+        is_local = (settings.model or "local").partition(":")[0] == "local"
+        output = LOCAL_OUTPUT if is_local else REMOTE_OUTPUT
+        self._budget = _budget(budget, LOCAL_TOKENS if is_local else REMOTE_TOKENS, output, settings)
+        self._privacy = Privacy(self._root, settings)
+        if not is_alone:
+            refuse_unfit(self._root)
+        self._index = None if is_alone else Index(self._root, self._privacy)
+        self._redact = lru_cache(maxsize=4096)(Redactor().text)
+        self._asker = Asker(settings, output, show)
+
+    def complete(
+        self,
+        path: Path,
+        text: str,
+        offset: int,
+        *,
+        buffers: Mapping[Path, str] = _NO_BUFFERS,
+        cancel: threading.Event | None = None,
+    ) -> Completion:
+        """`offset` counts code points in `text`, and `buffers` has other unsaved files. Raises ProviderError."""
+        try:
+            cursor = self._cursor(path, text, offset)
+        except WithheldError as error:
+            return Completion(reason=str(error).rstrip("."))
+        gap = self._gap(cursor, buffers)
+        answer = self._asker.ask(gap, lambda written: trimming.is_enough(written, cursor), cancel or threading.Event())
+        if answer is None:
+            return Completion(reason="the request was cancelled")
+        reply, method = answer
+        ending = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+        suggestion = trimming.trim(reply.text, cursor, is_cut=reply.cut).replace("\n", ending)
+        return Completion(
+            text=suggestion,
+            reason="" if suggestion else "the model had nothing to add",
+            model=self._asker.name,
+            method=method,
+            sources=tuple(dict.fromkeys(shown(snippet.path) for snippet in gap.snippets)),
+            usage=reply.usage,
+        )
+
+    def context(self, path: Path, text: str, offset: int, *, buffers: Mapping[Path, str] = _NO_BUFFERS) -> Gap:
+        """What `complete` would show the model. Raises UsageError for a file that it may not see."""
+        return self._gap(self._cursor(path, text, offset), buffers)
+
+    def close(self) -> None:
+        self._asker.close()
+
+    def _cursor(self, path: Path, text: str, offset: int) -> Cursor:
+        if not 0 <= offset <= len(text):
+            raise UsageError(f"The offset {offset} is outside the text, which has {len(text)} characters.")
+        self._privacy.forget()
+        name = self._name(path)
+        if len(text) > MAX_FILE_BYTES:
+            raise WithheldError(f"{name} is over {MAX_FILE_BYTES >> 20} MB.")
+        before, after = text[:offset], text[offset:]
+        near = before[-20_000:], after[:20_000]
+        if "PRIVATE KEY" not in text:
+            near = near[0].rpartition("\n")[2][-2000:], near[1].partition("\n")[0][:2000]
+        else:  # its lines show no sign of it, so it is taken out before they are parted
+            before, after = self._redact.__wrapped__(before), self._redact.__wrapped__(after)
+        redact = self._redact.__wrapped__
+        if redact(near[0]) + redact(near[1]) != redact(near[0] + near[1]):
+            raise WithheldError("the cursor is inside a secret.")
+        return Cursor.at(name, before, after)
+
+    def _name(self, path: Path) -> str:
+        """Its path in the project. A link is judged both by its own name and by where it leads."""
+        given = self._root / path
+        real, link = Path(os.path.realpath(given)), Path(os.path.realpath(given.parent), given.name)
+        if self._root not in real.parents:
+            raise WithheldError(f"{path} is outside the project, {self._root}.")
+        for each in (real, link):
+            if self._root in each.parents and (why := self._privacy.objection(str(each.relative_to(self._root)))):
+                raise WithheldError(f"{each.relative_to(self._root)} {why}.")
+        return str(real.relative_to(self._root))
+
+    def _gap(self, cursor: Cursor, buffers: Mapping[Path, str]) -> Gap:
+        if self._index is not None:
+            unsaved = {}
+            for path, text in buffers.items():
+                with suppress(WithheldError):
+                    unsaved[self._name(path)] = plain(text)
+            # Whatever is saved of this file is out of date, and none of it may come back in through the index.
+            self._index.refresh(cursor.path, unsaved | {cursor.path: ""})
+        return gather(cursor, self._index, self._budget, self._redact)
+
+
+def complete(
+    file: str | os.PathLike[str],
+    line: int,
+    column: int,
+    *,
+    dir: runs.Folder = ".",
+    text: str | None = None,
+    on_event: Emit | None = None,
+    **options: object,
+) -> Completion:
+    """Suggest code to insert before a line and column, counted from 1. `text` stands in for what the file holds."""
+    root = runs.project(dir)
+    place = locate(root, file, line, column, text)
+    with closing(Completer(root, options, on_event or runs.ignore)) as completer:
+        return completer.complete(*place)
+
+
+def _budget(given: object, usual: int, output: int, settings: Settings) -> int:
+    if given is not None and not (
+        re.fullmatch("[0-9]{1,9}", str(given)) and MIN_TOKENS <= int(str(given)) <= MAX_TOKENS
+    ):
+        raise UsageError(f"--prompt-tokens must be a number from {MIN_TOKENS} to {MAX_TOKENS:,}, not {given!r}.")
+    budget = usual if given is None else int(str(given))
+    return max(MIN_TOKENS, min(budget, settings.context_window - output)) if settings.context_window else budget

@@ -56,8 +56,9 @@ class OllamaModel(Adapter[OllamaDraft]):
     _path = "/chat"
     _ndjson = True
 
-    def __init__(self, model: str, endpoint: Endpoint, window: int, *, has_tools: bool) -> None:
+    def __init__(self, model: str, endpoint: Endpoint, window: int, *, has_tools: bool, inserts: bool = False) -> None:
         super().__init__("ollama", model, endpoint, window)
+        self.inserts = inserts  # it can fill in the middle
         self._window = window
         self._has_tools = has_tools
         self._counted: dict[int, int] = {}  # the tokens of earlier prompts, by their hash
@@ -136,8 +137,9 @@ def open_ollama(model: str, endpoint: Endpoint, window: int | None, emit: Emit) 
     granted = min(wanted, number(info, f"{wire.find(info, 'general.architecture')}.context_length") or wanted)
     if window and granted < window:
         emit(Notice(f"ollama:{model} was trained for a window of {granted:,} tokens, so it gets that, not {window:,}."))
-    abilities = shown.get("capabilities")  # older servers list none
-    return OllamaModel(model, endpoint, granted, has_tools=not isinstance(abilities, list) or "tools" in abilities)
+    if not isinstance(abilities := shown.get("capabilities"), list):  # older servers list none
+        abilities = ["tools", "insert"] if ".Suffix" in str(shown.get("template")) else ["tools"]
+    return OllamaModel(model, endpoint, granted, has_tools="tools" in abilities, inserts="insert" in abilities)
 
 
 def _hash(prompt: Prompt, messages: int) -> int:

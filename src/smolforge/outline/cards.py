@@ -78,12 +78,22 @@ def _chosen(paths: list[str], query: str, most_tests: int) -> list[str]:
     return [path for path in ranked if path not in spare][:MAX_FILES]
 
 
+def is_readable(path: str, text: str) -> bool:
+    """Neither binary, minified nor generated."""
+    is_minified = len(text) > 10 * MAX_MEAN_LINE and len(text) > MAX_MEAN_LINE * (text.count("\n") + 1)
+    return not ("\0" in text or (is_minified and not path.endswith((".md", ".txt"))) or _GENERATED.search(text, 0, 500))
+
+
+def words_of(text: str) -> list[str]:
+    """Its names and numbers in order, many times faster than a pattern finds them."""
+    return text.encode(errors="replace").translate(_ONLY_NAMES).decode().split()
+
+
 def _card(path: str, data: bytes) -> Card:
     text = decode(data) if len(data) <= MAX_SOURCE_BYTES else ""
-    is_minified = len(text) > 10 * MAX_MEAN_LINE and len(text) > MAX_MEAN_LINE * (text.count("\n") + 1)
-    if "\0" in text or (is_minified and not path.endswith((".md", ".txt"))) or _GENERATED.search(text, 0, 500):
+    if not is_readable(path, text):
         return Card(len(data))
-    words = b" ".join(dict.fromkeys(text.encode(errors="replace").translate(_ONLY_NAMES).split())).decode()
+    words = " ".join(dict.fromkeys(words_of(text)))
     if not is_code(path):
         return Card(len(data), words)
     defined = " ".join(dict.fromkeys(definitions.names(path, text)))

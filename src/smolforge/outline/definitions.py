@@ -67,6 +67,19 @@ def names(path: str, text: str) -> list[str]:
     return [name for name in _pattern(path).findall("\n" + text) if name not in _KEYWORDS]
 
 
+def outermost(path: str, text: str) -> dict[str, int]:
+    """The first line on which each name is defined without indentation. Go's methods do not count."""
+    found: dict[str, int] = {}
+    number = position = 0
+    text = "\n" + text
+    for match in re.finditer(rf"\n(?![\s)}}]|func \(){_PATTERNS[language(path)]}", text, re.MULTILINE):
+        number += text.count("\n", position, match.start() + 1)
+        position = match.start() + 1
+        if match[1] not in _KEYWORDS:
+            found.setdefault(match[1], number)
+    return found
+
+
 def scanned(path: str, text: str) -> list[Definition]:
     """In order. A definition ends where the indentation says."""
     lines, found = text.split("\n"), []

@@ -21,26 +21,33 @@ class Graph:
         self._resolved: dict[tuple[str, str], list[str]] = {}
         self._origins: dict[tuple[str, str], list[str]] = {}
         self._imported: dict[str, list[str]] = {}
-        self.homes: dict[str, list[str]] = {}  # the files that define a name
-        for path, card in cards.items():
+        for path in cards:  # no card is read yet, so `cards` may make them on demand
             if not path.endswith("_test.go"):
                 self._modules[posixpath.dirname(path) if path.endswith(".go") else _ENDING.sub("", path)].append(path)
-            for name in card.defined.split():
-                self.homes.setdefault(name, []).append(path)
-        self._folders = {"", *(part for path in cards for part in path.split("/")[:-1])}
+        folders = {path.rpartition("/")[0] for path in cards}
+        self._folders = {"", *(part for folder in folders for part in folder.split("/"))}
         for module in self._modules:
             self._tails[module.rpartition("/")[2]].append(module)
+
+    @cached_property
+    def homes(self) -> Mapping[str, list[str]]:
+        """The files that define a name."""
+        found: dict[str, list[str]] = {}
+        for path, card in self._cards.items():
+            for name in card.defined.split():
+                found.setdefault(name, []).append(path)
+        return found
 
     def imported(self, path: str) -> list[str]:
         if path not in self._imported:
             found = self._modules.get(posixpath.dirname(path), [])[:] if path.endswith(".go") else []
             for module, names in self._cards[path].imports:
-                targets = self._resolve(path, module)
+                targets = self.resolve(path, module)
                 for target in targets:
                     origins = [origin for name in names.split() for origin in self._origin(target, name, MAX_HOPS)]
                     found += origins or [target]
                 if not targets and module.rpartition("/")[2] in self._folders:  # a package without a file of its own
-                    found += [each for name in names.split() for each in self._resolve(path, f"{module}/{name}")]
+                    found += [each for name in names.split() for each in self.resolve(path, f"{module}/{name}")]
             self._imported[path] = [each for each in dict.fromkeys(found) if each != path]
         return self._imported[path]
 
@@ -56,6 +63,11 @@ class Graph:
         """Where a name that this file defines or imports comes from."""
         return self._origin(path, name, MAX_HOPS)
 
+    def forget_contents(self) -> None:
+        """For when cards have changed, but the paths have not."""
+        self._origins.clear()
+        self._imported.clear()
+
     def _origin(self, path: str, name: str, hops: int) -> list[str]:
         if (path, name) not in self._origins:
             found = self._origins[path, name] = []  # at once, so that a cycle ends
@@ -64,13 +76,14 @@ class Graph:
             elif hops and name != "*":
                 for module, names in self._cards[path].imports:
                     if names == "*" or (name in names and name in names.split()):
-                        for target in self._resolve(path, module):
+                        for target in self.resolve(path, module):
                             found += self._origin(target, name, hops - 1)
                 if not found:
                     found += self._modules.get(posixpath.join(_ENDING.sub("", path), name), [])
         return self._origins[path, name]
 
-    def _resolve(self, path: str, module: str) -> list[str]:
+    def resolve(self, path: str, module: str) -> list[str]:
+        """The files of a module that this file imports."""
         key = (path if path.endswith(".rs") else path.rpartition("/")[0] + path[path.rfind(".") :], module)
         if key not in self._resolved:
             self._resolved[key] = self._modules.get(self._module(path, module), [])

@@ -1,0 +1,148 @@
+"""Makes what a model wrote fit the cursor: its end, its overlap with what follows, and its indentation."""
+
+import re
+from collections.abc import Iterator
+
+from smolforge.completion.cursor import Cursor, plain
+from smolforge.completion.source import margin_of
+from smolforge.redaction import MARK
+
+MAX_LINES = 20
+
+_HASHED = (".py", ".rb", ".sh", ".toml", ".yaml", ".yml")
+_STRINGS = r'''"""[\s\S]*?(?:"""|\Z)|\'\'\'[\s\S]*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*+"|`[^`]*+`'''
+_QUOTED = r"'(?:\\.|[^'\\\n])*+'"
+_TOKENS = {
+    "hash": re.compile(rf"{_STRINGS}|{_QUOTED}|#.*|[][(){{}}]"),
+    "slash": re.compile(rf"{_STRINGS}|{_QUOTED}|//.*|/\*[\s\S]*?(?:\*/|\Z)|[][(){{}}]"),
+    "rust": re.compile(rf"{_STRINGS}|'\\?.'|//.*|[][(){{}}]"),  # a lifetime has one quote mark
+}
+_GOES_ON = re.compile(r"(?:\\|[-+*/|&=.]|=>)\s*$|^\s*@")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|<\\|\\w+\\|>|" + re.escape(MARK))
+
+
+def is_enough(written: str, cursor: Cursor) -> bool:
+    """Whether more text, after these whole lines, could not change the suggestion."""
+    return _extent(_aligned(written, cursor).split("\n")[:-1], cursor)[1]
+
+
+def trim(written: str, cursor: Cursor, *, is_cut: bool = False) -> str:
+    """`is_cut` says that the limit on output ended the text, so its last line is not whole."""
+    lines = _aligned(written, cursor).split("\n")
+    if is_cut and len(lines) > 1:
+        lines.pop()
+    text = "\n".join(lines[: _extent(lines, cursor)[0]])
+    if _UNPRINTABLE.search(text):
+        return ""
+    return _before_right(text, cursor) if cursor.right.strip() else text.rstrip()
+
+
+def _aligned(written: str, cursor: Cursor) -> str:
+    """Chat models repeat the start of the line, write from the left edge, or indent in their own way."""
+    first, *rest = plain(written).split("\n")
+    typed, margin = cursor.left.strip(), cursor.margin
+    if not typed and margin and not first.strip() and rest:
+        first, *rest = rest
+    if len(typed) > 2 and first.lstrip().startswith(typed):
+        first = first.lstrip().removeprefix(typed)
+    if cursor.left.endswith((" ", "\t")) and (typed or not _opens(cursor.previous, cursor) or _is_inside(cursor)):
+        first = first.lstrip(" \t")
+    sample = next((line for line in (cursor.left, *cursor.above[:-50:-1], *cursor.below[:50]) if margin_of(line)), "")
+    rest = [_respaced(line, sample) for line in rest]
+    body = next((line for line in rest if line.strip()), "")
+    if body and _opens(cursor.left + first, cursor) and len(margin_of(body)) <= len(margin) and margin_of(body):
+        rest = [margin + line if line.strip() else line for line in rest]
+    return "\n".join([first if cursor.left else _respaced(first, sample), *rest])
+
+
+def _respaced(line: str, sample: str) -> str:
+    margin = margin_of(line)
+    if sample.startswith("\t"):
+        return margin.replace("    ", "\t") + line[len(margin) :]
+    return margin.expandtabs(4) + line[len(margin) :] if sample else line
+
+
+def _is_inside(cursor: Cursor) -> bool:
+    return len(cursor.margin) > len(margin_of(cursor.previous))
+
+
+def _extent(lines: list[str], cursor: Cursor) -> tuple[int, bool]:
+    """How many lines to keep, and whether that is final: one statement, or the whole of a block that is empty."""
+    if not lines:
+        return 0, False
+    if cursor.right.strip():
+        return 1, True
+    whole = [cursor.left + lines[0], *lines[1:]]
+    start = next((n for n, line in enumerate(lines) if line.strip()), len(lines))
+    if start == len(lines) or start > 3:
+        return 0, start > 3
+    level, following = len(margin_of(whole[start])), cursor.following
+    above = whole[0] if start and whole[0].strip() else cursor.previous
+    fills = _opens(above, cursor) and len(margin_of(following)) <= len(margin_of(above)) < level
+    kept = 0
+    for number in range(start, min(len(whole), MAX_LINES)):
+        line, depth = whole[number], _depth("\n".join(whole[start:number]), cursor)
+        if not line.strip():
+            continue
+        indent = len(margin_of(line))
+        if depth <= 0 and (line.rstrip() == following.rstrip() or (number > start + 1 and line == whole[number - 1])):
+            return kept, True
+        if number > start and depth <= 0 and (indent < level or (indent == level and kept and not fills)):
+            return kept, True
+        text = "\n".join(whole[start : number + 1])
+        if number == start and _opens(line, cursor) and len(margin_of(following)) > level:
+            return number + 1, True  # the block is there already
+        if _depth(text, cursor) <= 0 and not _opens(line, cursor) and not _GOES_ON.search(_code(line, cursor)):
+            kept = number + 1
+            if indent <= level and not fills:
+                return kept, True
+    return kept or start + 1, len(whole) >= MAX_LINES
+
+
+def _before_right(text: str, cursor: Cursor) -> str:
+    """Without what the rest of the line already has. A bracket that the suggestion opened keeps its own closer."""
+    left, right = cursor.left, cursor.right.strip()
+    for end in range(len(text) + 1):
+        tail = text[end:].strip()
+        is_boundary = not re.fullmatch(r"\w\w", (left[-1:] + text)[end - (not left) : end + 1 + bool(left)][-2:])
+        if (not tail or ((is_boundary or not end) and (tail.startswith(right) or right.startswith(tail)))) and (
+            _depth(left + text[:end] + right, cursor)
+            <= max(0, _depth(left + right, cursor), _depth(left + text, cursor))
+            or not tail
+        ):
+            break
+    text = text[:end]
+    spare = _depth(left + right, cursor)  # brackets that only the suggestion can close
+    for position, step in _brackets(left + text, cursor):
+        if position >= len(left) and (spare := spare + step) < 0 and right[0] in ")]}":
+            return text[: position - len(left)]
+    return (text.rstrip() if cursor.right[0].isspace() else text) if text.strip() else ""
+
+
+def _opens(line: str, cursor: Cursor) -> bool:
+    return (
+        _code(line, cursor).rstrip().endswith((":", "{", "(", "[") if cursor.path.endswith(".py") else ("{", "(", "["))
+    )
+
+
+def _code(line: str, cursor: Cursor) -> str:
+    """Without its comment."""
+    return _pattern(cursor).sub(lambda found: "" if found[0][0] in "#/" else found[0], line)
+
+
+def _depth(text: str, cursor: Cursor) -> int:
+    return sum(step for _, step in _brackets(text, cursor))
+
+
+def _brackets(text: str, cursor: Cursor) -> Iterator[tuple[int, int]]:
+    """Where each is, with 1 if it opens and -1 if it closes. A long string that is still open counts as one."""
+    for found in _pattern(cursor).finditer(text):
+        token = found[0]
+        if token in "([{" or (token[:3] in ('"""', "'''") and (len(token) < 6 or token[-3:] != token[:3])):
+            yield found.start(), 1
+        elif token in ")]}":
+            yield found.start(), -1
+
+
+def _pattern(cursor: Cursor) -> re.Pattern[str]:
+    return _TOKENS["hash" if cursor.path.endswith(_HASHED) else "rust" if cursor.path.endswith(".rs") else "slash"]
