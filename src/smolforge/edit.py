@@ -173,7 +173,7 @@ def _occurrences(text: str, part: str, line: int | None = None) -> Iterator[int]
     """Where `part` starts, overlaps included; with `line`, on that line only."""
     at, stop = 0, len(text)
     if line is not None:
-        pieces = text.split("\n", max(line, 0))
+        pieces = text.split("\n", min(max(line, 0), len(text)))
         if not 0 < line <= len(pieces):
             return
         at = sum(map(len, pieces[: line - 1])) + line - 1

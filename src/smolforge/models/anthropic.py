@@ -32,7 +32,7 @@ class _Block:
     def whole(self) -> Json:
         block = self.start | {key: str(self.start.get(key) or "") + "".join(more) for key, more in self.pieces.items()}
         if arguments := block.pop("partial_json", ""):
-            block["input"] = wire.as_object(arguments)
+            block["input"] = wire.as_object(wire.mend(arguments))
         elif block.get("type") == "tool_use":
             block.setdefault("input", {})
         return block

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from smolforge.events import Call, Reply
 from smolforge.models import wire
-from smolforge.models.draft import BaseDraft, counts, distinct_calls
+from smolforge.models.draft import MAX_CALLS, BaseDraft, counts, distinct_calls
 from smolforge.models.transport import DONE
 
 
@@ -82,6 +82,12 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_whole(self) -> bool:
+        """Asked at every piece if the server repeats the name, so the arguments are parsed only when they may be."""
+        last = next((piece for piece in reversed(self.arguments) if piece.strip()), "")
+        return last.rstrip().endswith("}") and wire.is_object(wire.mend("".join(self.arguments)))
+
 
 class Draft(BaseDraft):
     def __init__(self, prefill: str = "", echo: str = "", until: Callable[[str], bool] | None = None) -> None:
@@ -103,7 +109,8 @@ class Draft(BaseDraft):
         if not chunk.choices:
             return ""
         choice = chunk.choices[0]
-        self.finish = choice.finish_reason or self.finish
+        if choice.finish_reason:
+            self._finish_as(choice.finish_reason)
         delta = choice.delta or choice.message or _Delta()
         self.refusal += delta.refusal or ""
         self._written += len(delta.refusal or "")
@@ -112,7 +119,8 @@ class Draft(BaseDraft):
                 self._reasoning.setdefault(key, []).append(thought)
                 self._written += len(thought)
         for call in delta.tool_calls or ():
-            self._add_call(call)
+            if len(self._calls) <= MAX_CALLS:
+                self._add_call(call)
         content = delta.content or ""
         added = self._add_text(content if isinstance(content, str) else "".join(part.text or "" for part in content))
         if self.ended_early:
@@ -151,17 +159,16 @@ class Draft(BaseDraft):
         if not candidates:
             return None
         call = candidates[0]
-        whole = function.name and function.arguments and wire.is_object("".join(call.arguments))
-        return None if whole else call
+        arguments = function.arguments.strip() if isinstance(function.arguments, str) else function.arguments
+        return None if function.name and arguments and call.is_whole else call
 
     def _count(self, chunk: Chunk) -> None:
         if usage := chunk.usage:
-            read = max(0, usage.prompt_tokens or 0)
+            read = wire.number(usage.prompt_tokens)
             details = usage.prompt_tokens_details or _PromptDetails()
             # Gemini leaves its thinking out of completion_tokens.
-            written = max(0, usage.completion_tokens or 0, (usage.total_tokens or 0) - read)
-            cached, stored = max(0, details.cached_tokens or 0), max(0, details.cache_write_tokens or 0)
-            self.counts = counts(read, cached, written, stored)
+            written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read)
+            self.counts = counts(read, details.cached_tokens or 0, written, details.cache_write_tokens or 0)
         elif timings := chunk.timings:
             self.counts = counts(timings.cache_n + timings.prompt_n, timings.cache_n, timings.predicted_n)
 

@@ -84,12 +84,12 @@ def _json_calls(text: str, tools: set[str]) -> Iterator[Call]:
         try:
             value: dict[str, Any]
             value, position = decoder.raw_decode(text, start.start())
+            inner = value["function"] if isinstance(value.get("function"), dict) else value
+            name, arguments = inner.get("name", inner.get("tool")), inner.get("arguments", inner.get("parameters"))
+            if isinstance(name, str) and name in tools and isinstance(arguments, dict | str):
+                yield text_call(name, arguments)
         except (ValueError, RecursionError):
             return  # what follows may lie inside the broken call's arguments
-        inner = value["function"] if isinstance(value.get("function"), dict) else value
-        name, arguments = inner.get("name", inner.get("tool")), inner.get("arguments", inner.get("parameters"))
-        if isinstance(name, str) and name in tools and isinstance(arguments, dict | str):
-            yield text_call(name, arguments)
 
 
 def _text_calls(text: str, tools: set[str]) -> Iterator[Call]:

@@ -18,6 +18,8 @@ class Counts(Usage, frozen=True):
 
 
 def counts(read: int, cached: int, written: int, cache_writes: int = 0) -> Counts:
+    """A count that cannot be true is taken as missing."""
+    read, cached, written, cache_writes = map(wire.number, (read, cached, written, cache_writes))
     cached = min(cached, read)
     return Counts(1, read, cached, written, cache_writes=min(cache_writes, read - cached))
 
@@ -34,6 +36,7 @@ class BaseDraft(ABC):
         self.counts = Counts()  # running totals, so each replaces the one before
         self._text = [prefill]
         self._echo = echo
+        self._half = ""  # of a surrogate pair, which is shown once the other half has come
         self._until = until
         self._written = 0
 
@@ -79,7 +82,14 @@ class BaseDraft(ABC):
                 break
         if piece:
             self._text.append(piece)
-        return wire.mend(piece)
+        shown = self._half + piece
+        self._half = shown[-1] if "\ud800" <= shown[-1:] <= "\udbff" else ""
+        return wire.mend(shown.removesuffix(self._half))
+
+    def _finish_as(self, reason: str) -> None:
+        """A later reason, such as a gateway's own "stop", does not make a cut or refused reply whole."""
+        if self.finish not in ("length", "content_filter", "malformed"):
+            self.finish = reason
 
     def _bound(self, calls: int) -> None:
         if self._written > MAX_REPLY_CHARACTERS or calls > MAX_CALLS:
@@ -95,11 +105,11 @@ class BaseDraft(ABC):
 
 def distinct_calls(given: Iterable[tuple[object, object, object]], taken: Collection[str]) -> list[Call]:
     """Calls from ids, names and arguments as servers give them: missing, repeated, as text or as an object."""
-    calls: list[Call] = []
+    calls: dict[str, Call] = {}
     for call_id, name, arguments in given:
         label = wire.mend(call_id) if isinstance(call_id, str) else ""
-        if not label or label in taken or any(label == other.id for other in calls):
+        if not label or label in taken or label in calls:
             label = f"call_{os.urandom(8).hex()}"
         text = wire.mend(arguments) if isinstance(arguments, str) else wire.encode(arguments or {}).decode()
-        calls.append(Call(label, wire.mend(name) if isinstance(name, str) else "", text if text.strip() else "{}"))
-    return calls
+        calls[label] = Call(label, wire.mend(name) if isinstance(name, str) else "", text if text.strip() else "{}")
+    return list(calls.values())

@@ -27,8 +27,8 @@ _OVERFLOW = re.compile(
 )
 _SPENT = re.compile(
     "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
-    "|usage_limit_reached|credit balance is too low|reached your specified [a-z ]*usage limits|credits are depleted"
-    '|"quotaId": *"[^"]*PerDay',
+    "|usage_limit_reached|credit balance is too low|reached your specified [a-z ]{0,80}usage limits"
+    '|credits are depleted|"quotaId": *"[^"]*PerDay',
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cache
 
 from smolforge.events import Call
+from smolforge.models.wire import mend
 
-_FENCE = re.compile(r"( {0,3})(`{3,}|~{3,})[ \t]*([^`]*)")
+_FENCE = re.compile(r"( {0,3})(`{3,}+|~{3,}+)[ \t]*+([^`]*)")
 _PROSE = ("md", "markdown", "rst", "mdx")
 _PATH = re.compile(
     r"(?:#+ |file(?:name)?: *|path: *)?[*`]*((?:[\w.@+-]+/)*(?:[\w@+-]*(?:\.\w+)+|[A-Z]\w+file))[*`:]*", re.I
@@ -24,18 +27,37 @@ class Block:
 def blocks(text: str, *, is_prose: bool = False) -> list[Block] | None:
     """The outermost blocks, or None if one is never closed. A prose file may hold fences of its own."""
     lines = text.replace("\r\n", "\n").split("\n")
+    fences = {at: fence for at, line in enumerate(lines) if (fence := _FENCE.fullmatch(line.rstrip()))}
+
+    @cache
+    def closers(indent: str, fence: str) -> list[int]:
+        return [at for at, other in fences.items() if other[2].startswith(fence) and len(other[1]) <= len(indent)]
+
+    def opens_pair(marks: list[int], position: int) -> bool:
+        """In prose a bare fence may open an inner block, if that leaves one to close the outer."""
+        remaining = len(marks) - position
+        if remaining < 3 or remaining % 2 == 0 or fences[marks[position + 1]][3]:
+            return False
+        return is_prose or not _names_next_file(lines[marks[position] + 1 : marks[position + 1]])
+
+    def closing(start: int, marks: list[int], holds_prose: bool) -> int | None:
+        for position in range(bisect_right(marks, start), len(marks), 2):
+            names_language = fences[marks[position]][3]  # so it opens an inner block
+            if not (names_language or (holds_prose and opens_pair(marks, position))):
+                return marks[position]
+        return None
+
     found: list[Block] = []
     label, index = "", 0
     while index < len(lines):
-        opening = _FENCE.fullmatch(lines[index].rstrip())
-        if not opening:
+        if index not in fences:
             label = lines[index].strip() or label
             index += 1
             continue
-        indent, fence, info = opening.groups()
+        indent, fence, info = fences[index].groups()
         names = re.findall(r"\w+", f"{info} {label}".lower())
         holds_prose = is_prose or info.lower() in _PROSE or (bool(names) and names[-1] in _PROSE)
-        end = _closing(lines, index + 1, fence, len(indent), holds_prose)
+        end = closing(index, closers(indent, fence), holds_prose)
         if end is None:
             return None
         code = "".join(line.removeprefix(indent) + "\n" for line in lines[index + 1 : end])
@@ -44,27 +66,10 @@ def blocks(text: str, *, is_prose: bool = False) -> list[Block] | None:
     return found
 
 
-def _closing(lines: list[str], start: int, fence: str, indent: int, holds_prose: bool) -> int | None:
-    """A fence that names a language opens an inner block. In prose a bare one may too, if it leaves one to close."""
-    marks = [
-        (index, bool(mark[3]))
-        for index in range(start, len(lines))
-        if (mark := _FENCE.fullmatch(lines[index].rstrip())) and mark[2].startswith(fence) and len(mark[1]) <= indent
-    ]
-    inside = False
-    for position, (index, names_language) in enumerate(marks):
-        if inside:
-            inside = False
-        elif names_language or (holds_prose and _opens_pair(marks, position)):
-            inside = True
-        else:
-            return index
-    return None
-
-
-def _opens_pair(marks: list[tuple[int, bool]], position: int) -> bool:
-    remaining = len(marks) - position
-    return remaining >= 3 and remaining % 2 == 1 and not marks[position + 1][1]
+def _names_next_file(between: list[str]) -> bool:
+    """Whether the lines between two fences end with a paragraph that is just a path."""
+    paragraph = "\n".join(between).strip("\n").rpartition("\n\n")[2]
+    return bool(_PATH.fullmatch(paragraph.rstrip()[:300]))
 
 
 def path_of(block: Block) -> str | None:
@@ -73,5 +78,5 @@ def path_of(block: Block) -> str | None:
 
 
 def text_call(name: str, arguments: object) -> Call:
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    text = mend(arguments) if isinstance(arguments, str) else json.dumps(arguments)
     return Call(f"call_{os.urandom(6).hex()}", name, text)

@@ -71,7 +71,7 @@ class GeminiDraft(BaseDraft):
         return ""
 
     def _end(self, reason: str, candidate: Json) -> None:
-        self.finish = _FINISHES.get(reason, "stop")
+        self._finish_as(_FINISHES.get(reason, "stop"))
         if reason == "CONTINUATION":
             self._continuation = candidate.get("continuationToken")
         elif reason == "MISSING_THOUGHT_SIGNATURE":

@@ -8,10 +8,13 @@ from urllib.parse import quote
 from smolforge.events import TestResult
 from smolforge.text import shorten
 
+MAX_PATH = 4096  # of a path or a group's name, which is stated once and then repeated in the id of each test
+MAX_DEPTH = 32  # of the modules or parents in a test's name that are looked at
+
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00\x1b]")
 _FOREIGN_FRAME = re.compile(
     r"^[ \t]+at .*(?:node:|node_modules/|site-packages/|/rustc/|<anonymous>\)|\(index \d+\)).*\n?"
-    r'|^  File "(?:<frozen |[^"\n]*/(?:_pytest|pluggy|importlib|unittest)/).*\n(?:    .*\n)*',
+    r'|^  File "(?:<frozen |[^"\n]*/(?:_pytest|pluggy|importlib|unittest)/).*\n?(?:    .*\n)*',
     re.M,
 )
 
@@ -21,11 +24,13 @@ class Report:
     tests: list[TestResult] = field(default_factory=list)
     built: bool = True
     unfinished: str | None = None  # the runner ended early: the test that it was in, or "" if that is unknown
+    _broken: set[str] = field(default_factory=set, init=False, repr=False)
 
     def add_broken(self, path: str, message: str) -> None:
         """Record a file that could not be compiled or collected."""
         self.built = False
-        if not any(test.path == path and not test.name for test in self.tests if test.status == "failed"):
+        if path not in self._broken:
+            self._broken.add(path)
             self.tests.append(TestResult(path or "build", "failed", path, "", message))
 
 
@@ -36,7 +41,7 @@ class Root:
     path: str
 
     def relative(self, path: str) -> str:
-        path = posixpath.normpath(path) if path else ""
+        path = posixpath.normpath(path[:MAX_PATH]) if path else ""
         return "" if path in (self.path, ".") else path.removeprefix(self.path.rstrip("/") + "/")
 
     def strip(self, text: str) -> str:

@@ -3,10 +3,12 @@
 import posixpath
 import re
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
 
 from smolforge.events import TestResult
 from smolforge.seams import Files
-from smolforge.stacks.reports.common import Report, Root, json_object, plain, string
+from smolforge.stacks.reports.common import MAX_DEPTH, MAX_PATH, Report, Root, json_object, plain, string
 from smolforge.text import read_text
 
 _FRAMING = re.compile(r"^[ \t]*(?:=== [A-Z]+ |--- [A-Z]+: |FAIL\b|PASS$).*\n?", re.M)
@@ -35,7 +37,7 @@ def read(text: str, root: Root, files: Files) -> Report:
         elif package := string(event, "Package"):
             item = packages.setdefault(package, {"": _Item()}).setdefault(string(event, "Test"), _Item())
             item.output.append(string(event, "Output"))
-            if action in ("pass", "fail", "skip"):
+            if action in ("pass", "fail", "skip") and item.action != "fail":  # with -count, a test ends many times
                 item.action = action
     report = Report()
     folders = _PackageFolders(files)
@@ -45,13 +47,14 @@ def read(text: str, root: Root, files: Files) -> Report:
             build.append(whole)
         else:
             _read_package(report, package, items, root, folders)
-    _read_build(report, "".join(build), root, folder)
+    _read_build(report, "".join(build), root, folder[:MAX_PATH])
     return report
 
 
 class _PackageFolders:
     def __init__(self, files: Files) -> None:
         self._files = files
+        self.functions = cache(self._functions)
         self._modules: dict[str, str] = {}
         self._tests: dict[str, list[str]] = {}
         for path in files.paths:
@@ -65,43 +68,49 @@ class _PackageFolders:
         module = max((name for name in self._modules if f"{package}/".startswith(f"{name}/")), key=len, default="")
         return posixpath.join(self._modules.get(module, ""), package[len(module) + 1 :]).rstrip("/") if module else ""
 
-    def functions(self, folder: str) -> dict[str, str]:
+    def _functions(self, folder: str) -> dict[str, str]:
         """The file of each function in the folder's tests."""
         paths = self._tests.get(folder, [])
         return {name: path for path in paths for name in re.findall(r"(?m)^func (\w+)\(", read_text(self._files, path))}
 
 
 def _read_package(report: Report, package: str, items: dict[str, _Item], root: Root, folders: _PackageFolders) -> None:
-    folder = folders.folder(package)
+    folder = folders.folder(package)[:MAX_PATH]
     functions = folders.functions(folder)
     whole = items.pop("")
     if not whole.action:
         report.unfinished = next((f"{package}::{test}" for test, item in items.items() if not item.action), package)
         return
-    tests = []
+    tests, messages, general = [], _failures(items, root, folder), _message(whole, root, folder)
     for test, item in items.items():
         name = test.partition("/")[0]
         test_id, path = root.test_id(package, test), functions.get(name, "")
         if item.action in ("pass", "skip"):
             tests.append(TestResult(test_id, "passed" if item.action == "pass" else "skipped", path, name))
         elif item.action or whole.action == "fail":
-            # Go files a subtest's panic under its parent, and a parent's reason under its subtests.
-            own = _message(item, root, folder)
-            related = (each for other, each in items.items() if each.action == "fail" and _related(test, other))
-            message = own or next(filter(None, (_message(each, root, folder) for each in related)), "")
+            message = messages[test]
             asserted = item.action == "fail" and not _CRASH.search(message)
-            tests.append(TestResult(test_id, "failed", path, name, message or _message(whole, root, folder), asserted))
+            tests.append(TestResult(test_id, "failed", path, name, message or general, asserted))
         elif not name.startswith("Benchmark"):
             report.unfinished = test_id
     if whole.action == "fail" and all(test.status != "failed" for test in tests):
-        tests.append(
-            TestResult(package, "failed", min(functions.values(), default=""), "", _message(whole, root, folder))
-        )
+        tests.append(TestResult(package, "failed", min(functions.values(), default=""), "", general))
     report.tests += tests
 
 
-def _related(one: str, other: str) -> bool:
-    return one.startswith(other + "/") or other.startswith(one + "/")
+def _failures(items: dict[str, _Item], root: Root, folder: str) -> dict[str, str]:
+    """Go files a subtest's panic under its parent, and a parent's reason under its subtests."""
+    own = {test: _message(item, root, folder) for test, item in items.items() if item.action in ("fail", "")}
+    told = {test: message for test, message in own.items() if message and items[test].action}
+    below = {parent: message for test, message in reversed(told.items()) for parent in _parents(test)}
+    return {
+        test: message or next((told[parent] for parent in _parents(test) if parent in told), below.get(test, ""))
+        for test, message in own.items()
+    }
+
+
+def _parents(test: str) -> list[str]:
+    return list(accumulate(test.split("/", MAX_DEPTH)[:-1], "{}/{}".format))
 
 
 def _message(item: _Item, root: Root, folder: str) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from smolforge.events import TestResult
-from smolforge.stacks.reports.common import Report, Root
+from smolforge.stacks.reports.common import MAX_PATH, Report, Root
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -34,7 +34,8 @@ def read(data: bytes, root: Root) -> Report:
 def _result(case: "Element", suite: "Element", root: Root) -> TestResult:
     title = case.get("name", "")
     path = root.relative(case.get("file") or suite.get("file") or "")
-    test_id = root.test_id(root.strip(case.get("classname") or suite.get("name") or path), title)
+    group = case.get("classname") or suite.get("name") or path
+    test_id = root.test_id(root.strip(group[:MAX_PATH]), title)
     name = re.split(r"[\[(]", title)[0].strip() or title
     problem = next((child for child in case if child.tag in ("failure", "error")), None)
     if problem is None:

@@ -6,9 +6,10 @@ from smolforge.stacks.reports.common import Report, Root, json_object, string
 
 def read(text: str, root: Root) -> Report:
     report = Report()
-    running, ended, exited = "", False, False
+    running, ended, exited, torn = "", False, False, False
     for line in text.split("\n"):
         record = json_object(line)
+        torn |= bool(line.strip()) and not record  # it may have told of a failure
         path = root.relative(string(record, "path"))
         test_id = root.test_id(path, string(record, "title"))
         name = root.strip(string(record, "name"))
@@ -28,6 +29,6 @@ def read(text: str, root: Root) -> Report:
                 running, exited = path, True
             case "end", _:
                 ended = True
-    if exited or not ended:
+    if exited or torn or not ended:
         report.unfinished = running
     return report

@@ -12,6 +12,7 @@ _DIRECTIVE = re.compile(r"(?<!\\)# *(?:skip|todo).*", re.I)
 
 def read(output: str, root: Root) -> Report | None:
     """None unless the output has a plan: a line that says "ok" is not enough to make it TAP."""
+    output = output.removeprefix("\ufeff").replace("\r\n", "\n")
     plans = _PLAN.findall(output)
     if not plans and not output.startswith("TAP version"):
         return None
