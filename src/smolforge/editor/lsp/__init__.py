@@ -1,0 +1,1 @@
+"""The language server: inline completion, and one code action."""
