@@ -30,28 +30,25 @@ class Runner:
 
     def run(self, commands: list[str], *, sampled: bool = False) -> trial.Outcome:
         agent, home, temporary = self.agent, self.folder / "home", self.folder / "tmp"
-        if not home.exists():
+        if not home.exists():  # both are kept between runs, as agents have their caches there
             home.mkdir(parents=True)
+            temporary.mkdir()
             for name, text in agent.files.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).write_text(text)
-        temporary.mkdir()
         env = self.env | {"HOME": str(home), "TMPDIR": str(temporary)}
-        try:
-            return trial.run(
-                trial.Trial(
-                    command=[str(self.program), *agent.arguments],
-                    env=env | agent.env,
-                    project=str(self._new_project(env)),
-                    log=str(self.folder / "output"),
-                    exit_code=agent.exit_code,
-                    shell=agent.shell,
-                    commands=commands if agent.shell else [],
-                    sampled=sampled,
-                )
+        return trial.run(
+            trial.Trial(
+                command=[str(self.program), *agent.arguments],
+                env=env | agent.env,
+                project=str(self._new_project(env)),
+                log=str(self.folder / "output"),
+                exit_code=agent.exit_code,
+                shell=agent.shell,
+                commands=commands if agent.shell else [],
+                sampled=sampled,
             )
-        finally:
-            shutil.rmtree(temporary)
+        )
 
     def warm_up(self) -> None:
         """Fill the caches, and make sure that an agent with a sandbox is using it."""
