@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint verdicts bench
+.PHONY: setup demo test lint verdicts bench fuzz
 
 setup: .venv/ready
 
@@ -37,3 +37,10 @@ verdicts: setup
 bench: setup
 	@sh scripts/need.sh bwrap bubblewrap
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+.venv/atheris/ready: .venv/ready
+	$(BIN)/python -m pip install --quiet --upgrade --target $(@D) atheris
+	@touch $@
+
+fuzz: .venv/atheris/ready
+	PYTHONPATH=tests:.venv/atheris $(BIN)/python -m fuzz.campaign $(FUZZ)
