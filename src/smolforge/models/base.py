@@ -24,7 +24,7 @@ D = TypeVar("D", bound=BaseDraft)
 
 MAX_PAUSES = 8
 _STALE = re.compile(
-    "signature|bound to a different conversation|invalid_encrypted_content|encrypted content.*could not"
+    "signature|bound to a different conversation|invalid_encrypted_content|encrypted content.{0,400}could not"
     "|items are not persisted|required 'reasoning' item",
     re.IGNORECASE,
 )
@@ -46,6 +46,10 @@ class Adapter(ABC, Generic[D]):
         self._ceiling: int | None = None  # the model's own limit on output
         self._refused: frozenset[str] = frozenset()  # optional fields
         self._stale: frozenset[str] = frozenset()  # raw replies that the server no longer takes
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self._endpoint
 
     def complete(self, prompt: Prompt, emit: Emit) -> Reply:
         started = time.monotonic()

@@ -1,12 +1,17 @@
 """JSON to and from a provider, surviving the lone surrogates that files and models sometimes hold."""
 
 import json
+import re
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
 Json = dict[str, Any]
+
+MAX_DEPTH = 200  # far from the end of Python's stack, so that what was read can be written again inside a request
+_NOT_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+', re.DOTALL)
 
 
 def mend(text: str) -> str:
@@ -18,11 +23,13 @@ def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return mend(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        return msgspec.json.encode(json.loads(mend(json.dumps(value, ensure_ascii=False))))  # json writes NaN
 
 
 def decode(data: str, shape: type[T]) -> T:
     """Raises ValueError. Surrogates are kept, because a stream may split a pair between two events."""
+    if _is_deeper(data, MAX_DEPTH):
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
     try:
         try:
             return msgspec.json.decode(data, type=shape)
@@ -50,10 +57,17 @@ def objects(value: object) -> list[Json]:
 
 
 def is_object(text: str) -> bool:
+    """As strictly as a server reads it: with no NaN and no half of a surrogate pair."""
     try:
-        return isinstance(decode(text, object), dict)
-    except ValueError:
+        return not _is_deeper(text, MAX_DEPTH // 2) and isinstance(msgspec.json.decode(text), dict)
+    except (ValueError, msgspec.DecodeError):
         return False
+
+
+def _is_deeper(text: str, depth: int) -> bool:
+    if text.count("[") + text.count("{") <= depth:
+        return False
+    return max(accumulate(1 if mark in "[{" else -1 for mark in _NOT_BRACKET.sub("", text)), default=0) > depth
 
 
 def object_text(arguments: str) -> str:
