@@ -10,7 +10,7 @@ import msgspec
 from smolforge import config, runs
 from smolforge.events import Event, Record, RunStarted, base_of, every
 from smolforge.result import Review
-from smolforge.seams import SmolforgeError
+from smolforge.seams import DamagedRunError, SmolforgeError
 from smolforge.store import Store
 from smolforge.store import search as index
 
@@ -39,7 +39,7 @@ def search(query: str, folder: runs.Folder | None, limit: int) -> list[Hit]:
         return [
             Hit(run, *known[run], start.request, tuple(map(_match, passages)))
             for run, passages in index.search(store, query, known, limit).items()
-            for start in every(store.read(run, RunStarted), RunStarted)
+            for start in _starts(store, run)
         ]
 
 
@@ -65,6 +65,13 @@ def export(name: str, folder: runs.Folder | None) -> Iterator[str]:
     except SmolforgeError as error:
         change = {"diff": None, "error": str(error)}
     yield json.dumps(redactor.value({"type": "Diff", "run": run, "time": trace[-1][1], **change}))
+
+
+def _starts(store: Store, run: str) -> list[RunStarted]:
+    try:
+        return every(store.read(run, RunStarted), RunStarted)
+    except DamagedRunError:
+        return []
 
 
 def _trace(name: str, folder: runs.Folder | None) -> tuple[str, list[tuple[str, float, Event]]]:

@@ -31,13 +31,13 @@ from smolforge.events import (
     since,
     start_of,
 )
-from smolforge.seams import Emit, StoreError, UsageError
+from smolforge.seams import DamagedRunError, Emit, StoreError, UsageError
 from smolforge.store import RunLog, Store
 from smolforge.workspace import Workspace
 from smolforge.workspace.folder import delete
 
 Folder = str | os.PathLike[str]
-State = Literal["running", "interrupted", "ready", "applied", "discarded", "answered"]
+State = Literal["running", "interrupted", "ready", "applied", "discarded", "answered", "damaged"]
 
 REVIEW, PATCH = "review.json", "change.patch"  # all that gc leaves in a run's folder; the first marks it as pruned
 MARKER = "made-by-smolforge"  # an empty file, by which gc knows a folder that the log does not name
@@ -88,7 +88,7 @@ def find(name: str, project: Path | None, *, questions: bool = True) -> str:
         runs = store.runs()
         if name == "last":
             near = around(runs, project or Path.cwd()) or ([] if project else runs)
-            fit = (run for run, _, _ in near if questions or mode_of(store.read(run, *_ASKING)) != "question")
+            fit = (run for run, _, _ in near if questions or not _is_question(store, run))
             matches = list(islice(fit, 1))
             if near and not matches:
                 raise UsageError("The only runs here are questions, which change nothing. `smolforge list` shows them.")
@@ -108,8 +108,7 @@ def find(name: str, project: Path | None, *, questions: bool = True) -> str:
 
 def summaries(project: Path | None, limit: int) -> list[RunSummary]:
     with closing(Store(config.home())) as store:
-        kinds = (*_ASKING, RunEnded, Rebased, Applied, Undone, Discarded)
-        return [_summary(began, store.read(run, *kinds)) for run, began, _ in around(store.runs(), project)[:limit]]
+        return [_summary_of(store, *row) for row in around(store.runs(), project)[:limit]]
 
 
 def around(runs: list[tuple[str, float, str]], project: Path | None) -> list[tuple[str, float, str]]:
@@ -234,6 +233,20 @@ def _try_lock(lock: int, shared: bool) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _is_question(store: Store, run: str) -> bool:
+    try:
+        return mode_of(store.read(run, *_ASKING)) == "question"
+    except DamagedRunError:
+        return False
+
+
+def _summary_of(store: Store, run: str, started: float, at: str) -> RunSummary:
+    try:
+        return _summary(started, store.read(run, *_ASKING, RunEnded, Rebased, Applied, Undone, Discarded))
+    except DamagedRunError:
+        return RunSummary(run, started, at, "", None, "damaged")
 
 
 def _summary(started: float, events: Sequence[Event]) -> RunSummary:

@@ -87,6 +87,7 @@ def _catch_up(store: Store) -> None:
     with store.transaction(write=False) as db:
         if has_table(db, "said_upto") and not _backlog(db):
             return
+    store.copy_if_unwritable()
     while True:
         with store.transaction() as db:
             for statement in _SCHEMA:
@@ -108,9 +109,12 @@ def _index(db: sqlite3.Connection) -> bool:
     if not (batch := backlog[:_BATCH]):
         return False
     kinds = ", ".join("?" * len(_SAID))
-    query = f"SELECT id, type, body FROM events WHERE id BETWEEN ? AND ? AND +type IN ({kinds}) AND NOT instr(run, '/')"
+    query = f"""
+        SELECT id, type, CAST(body AS BLOB) FROM events
+        WHERE id BETWEEN ? AND ? AND +type IN ({kinds}) AND NOT instr(run, '/')
+    """
     for event, name, body in db.execute(query, (batch[0], batch[-1], *_SAID)).fetchall():
-        with suppress(msgspec.DecodeError):  # one damaged event must not hide all the others
+        with suppress(msgspec.DecodeError, ValueError):  # one damaged event must not hide all the others
             kind, text = _said(msgspec.json.decode(body, type=_SAID[name]))
             if text:
                 db.execute("INSERT INTO said (rowid, text, kind) VALUES (?, ?, ?)", (event, words.document(text), kind))

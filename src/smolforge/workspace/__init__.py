@@ -19,6 +19,7 @@ from smolforge.workspace.repository import Repository
 from smolforge.workspace.snapshots import EXECUTABLE, FILE, Entry, SnapshotFiles, Snapshots, Writer, difference
 
 if TYPE_CHECKING:
+    from smolforge.workspace.journal import Ledger
     from smolforge.workspace.narrow import NarrowCopy
     from smolforge.workspace.scope import Scope
 
@@ -254,20 +255,37 @@ class Workspace:
         with _explained(f"read {rev}"):
             return import_revision(repository, rev, self._snapshots, self.base, self._state)
 
-    def apply(self, old: str, new: str, *, message: str | None = None) -> Applied:
+    def apply(
+        self,
+        old: str,
+        new: str,
+        *,
+        message: str | None = None,
+        since: str | None = None,
+        ledger: "Ledger | None" = None,
+    ) -> Applied:
         """Bring the change from `old` to `new` into the user's folder, whole or not at all. `message` commits it."""
         from smolforge.workspace.apply import Applier
 
         with _explained(f"apply the change to {self.root}"):
-            changed, commit = Applier(self._state, self._layout, self._snapshots).apply(old, new, message)
+            changed, commit = Applier(self._state, self._layout, self._snapshots, ledger).apply(
+                old, new, message, since
+            )
         return Applied(tuple(map(shown, changed)), commit)
 
-    def undo(self) -> tuple[str, ...]:
+    def undo(self, ledger: "Ledger | None" = None) -> tuple[str, ...]:
         """Reverse the latest apply that is not yet undone, and name the files that this changed."""
         from smolforge.workspace.apply import Applier
 
         with _explained(f"undo the change in {self.root}"):
-            return tuple(map(shown, Applier(self._state, self._layout, self._snapshots).undo()))
+            return tuple(map(shown, Applier(self._state, self._layout, self._snapshots, ledger).undo()))
+
+    def settle(self, ledger: "Ledger") -> None:
+        """Put the user's folder in order, if an apply or undo was cut off."""
+        from smolforge.workspace.apply import Applier
+
+        with _explained(f"put {self.root} in order"):
+            Applier(self._state, self._layout, self._snapshots, ledger).settle()
 
     def folder_now(self) -> str:
         """A snapshot of the user's folder as it is now."""

@@ -29,13 +29,13 @@ def borrow(template: Path, repository: Repository) -> list[Mount]:
     make_repository(template, config)
 
     kinds = ("refs/heads", "refs/tags", "refs/remotes")
-    refs = repository.git.run("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)", *kinds).splitlines()
+    refs = repository.reader.run("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)", *kinds).splitlines()
     (template / "packed-refs").write_bytes(b"".join(row[1:] + b"\n" for row in refs))
     if current := next((row for row in refs if row.startswith(b"*")), None):
         (template / "HEAD").write_bytes(b"ref: %b\n" % current.partition(b" ")[2])
     elif head := repository.commit_id("HEAD"):
         (template / "HEAD").write_text(f"{head}\n")
-    elif unborn := repository.git.ask("symbolic-ref", "HEAD"):
+    elif unborn := repository.reader.ask("symbolic-ref", "HEAD"):
         (template / "HEAD").write_bytes(os.fsencode(f"ref: {unborn}\n"))
     if (repository.common_dir / "shallow").is_file():
         shutil.copyfile(repository.common_dir / "shallow", template / "shallow")

@@ -11,7 +11,7 @@ from smolforge.workspace.ignore import DOTENV, LITTER, Layer, is_ignored, named,
 from smolforge.workspace.paths import folders_of, shown
 
 MEGABYTE = 1 << 20
-_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # a folder that holds one was made by a tool
+MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # a folder that holds one was made by a tool
 _BUILD_INTO_TARGET = ("Cargo.toml", "pom.xml")
 _DEEPEST = 200  # each level holds a descriptor open
 
@@ -59,7 +59,7 @@ class Scanner:
             except OSError as error:
                 note_unreadable(found, here, error)
                 continue
-            if here and here not in self._tracked_folders and any(name in entries for name in _MARKERS):
+            if here and here not in self._tracked_folders and any(name in entries for name in MARKERS):
                 found.litter.append(here)
                 continue
             found.folders.append(here)
