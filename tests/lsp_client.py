@@ -1,5 +1,6 @@
 """An editor for the language server's tests, which shares no code with the server or with pygls."""
 
+import io
 import json
 import os
 import queue
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ABLE = {
@@ -82,6 +84,15 @@ class Editor:
         self.versions[path] += 1
         name = self.name(path) | {"version": self.versions[path]}
         self.notify("textDocument/didChange", {"textDocument": name, "contentChanges": [{"text": text}]})
+
+    @contextmanager
+    def at_once(self):
+        """What is sent meanwhile arrives together, however busy the machine is."""
+        stream, self.process.stdin = self.process.stdin, io.BytesIO()
+        yield
+        stream.write(self.process.stdin.getvalue())
+        stream.flush()
+        self.process.stdin = stream
 
     def _send(self, **message):
         body = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode()

@@ -10,11 +10,12 @@ from smolforge.cli import options
 @click.command()
 @click.option("--stdio", is_flag=True, expose_value=False, help="Some editors pass this. There is no other transport.")
 @options.of_a_new_run
-def lsp(**given: Any) -> int:
+@click.option("--prompt-tokens", metavar="N", help="The size of a completion's prompt, as for `complete`.")
+def lsp(prompt_tokens: str | None, **given: Any) -> int:
     """Give an editor inline completion, and the code action "Fix with smolforge"."""
     from smolforge.choices import need_extra
 
     need_extra("lsp", "lsp")
     from smolforge.editor.lsp.server import serve
 
-    return serve(given)
+    return serve(given, prompt_tokens)

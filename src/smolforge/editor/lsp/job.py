@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from smolforge.events import Event, Notice, Progress, Retried, RunStarted, StageStarted, ToolStarted
+from smolforge.interrupts import Interrupter
 from smolforge.seams import SmolforgeError
 
 GRACE_SECONDS = 10  # for a cancelled run to record its end
@@ -67,7 +68,6 @@ class Job:
                         notice(text)
                     case "error", text:
                         error = text
-            await process.wait()
         finally:
             watching.cancel()
             await process.wait()
@@ -102,19 +102,18 @@ def main() -> None:
 
     from smolforge import buffers
 
-    with suppress(KeyboardInterrupt):
-        if (line := incoming.readline()).endswith(b"\n"):
-            order = Order(**json.loads(line))
-            options = {
-                name: tuple(value) if isinstance(value, list) else value for name, value in order.options.items()
-            }
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+    if not (line := incoming.readline()).endswith(b"\n"):
+        return
+    order, interrupter = Order(**json.loads(line)), Interrupter()
+    options = {name: tuple(value) if isinstance(value, list) else value for name, value in order.options.items()}
+    signal.signal(signal.SIGINT, interrupter.handle)
+    try:
+        with suppress(KeyboardInterrupt), interrupter.installed():
+            interrupter.arm()
             threading.Thread(target=_stop_at_the_end_of, args=(incoming.fileno(),), daemon=True).start()
-            try:
-                buffers.solve(order.request, Path(order.root), order.about, order.buffers, options, show)
-            except SmolforgeError as error:
-                send("error", str(error))
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            buffers.solve(order.request, Path(order.root), order.about, order.buffers, options, show)
+    except SmolforgeError as error:
+        send("error", str(error))
 
 
 def _stop_at_the_end_of(descriptor: int) -> None:

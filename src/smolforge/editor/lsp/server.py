@@ -16,18 +16,18 @@ from smolforge.editor.lsp.fixes import FIX, STOP, Fixes
 from smolforge.editor.lsp.suggestions import Suggestions
 
 
-def serve(options: Mapping[str, object]) -> int:
+def serve(options: Mapping[str, object], prompt_tokens: str | None) -> int:
     """Returns the exit status."""
     # Whatever a library prints or a child reads must not get among the messages.
     incoming, outgoing = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    return asyncio.run(_serve(incoming, outgoing, options))
+    return asyncio.run(_serve(incoming, outgoing, options, prompt_tokens))
 
 
-async def _serve(incoming: int, outgoing: int, options: Mapping[str, object]) -> int:
+async def _serve(incoming: int, outgoing: int, options: Mapping[str, object], prompt_tokens: str | None) -> int:
     client, reader, status = Client(), _Reader(incoming), 1
-    suggestions, fixes = Suggestions(client, options), Fixes(client, options)
+    suggestions, fixes = Suggestions(client, {**options, "prompt_tokens": prompt_tokens}), Fixes(client, options)
     _route(client, suggestions, fixes)
     client.protocol.set_writer(_Writer(outgoing))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -39,7 +39,7 @@ async def _serve(incoming: int, outgoing: int, options: Mapping[str, object]) ->
     except asyncio.IncompleteReadError:
         pass
     _, is_idle = await asyncio.gather(fixes.close(), suggestions.close())
-    if not is_idle:  # a model is being loaded, and Python would wait for that thread
+    if not is_idle:  # a large project is still being indexed, and Python would wait for that thread
         sys.stderr.flush()
         os._exit(status)
     return status
