@@ -1,7 +1,9 @@
 """A run that stays open between the user's messages, with its model and its sandbox."""
 
+import dataclasses
+import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -21,7 +23,9 @@ from smolforge.events import (
     Replied,
     Rewound,
     RunEnded,
+    RunStarted,
     Snapshot,
+    Stage,
     Undone,
     Usage,
     base_of,
@@ -33,6 +37,7 @@ from smolforge.events import (
     start_of,
     tree_of,
 )
+from smolforge.extensions import Extensions, McpServer
 from smolforge.loop import close_open_calls
 from smolforge.result import Review
 from smolforge.review import review
@@ -51,18 +56,29 @@ class Status:
 
 
 class Conversation:
-    """A new one is stored from its first message on. `run` names a stored run to go on with instead."""
+    """A new one is stored from its first message on. `run` names a stored run to go on with instead.
+
+    `servers` join those of the settings files, and replace any of the same name.
+    """
 
     def __init__(
-        self, folder: runs.Folder, options: Mapping[str, object], show: Emit, ask: Ask | None, run: str | None = None
+        self,
+        folder: runs.Folder,
+        options: Mapping[str, object],
+        show: Emit,
+        ask: Ask | None,
+        run: str | None = None,
+        servers: Sequence[McpServer] = (),
     ) -> None:
         self._show, self._ask, self._stack = show, ask, ExitStack()
+        self._servers, self._reserved = servers, ""
         self._session: Session | None = None
         self._chosen = {name: options.get(name) for name in ("strategy", "tool_calls")}
         if run:
             with ExitStack() as stack:
                 self._session = Session.take_up(stack, run, options, show, ask)
                 self._stack = stack.pop_all()
+            self._add_servers()
         self.root = self._session.run.workspace.root if self._session else runs.project(folder)
         self._settings = self._session.settings if self._session else session.settings_for(self.root, options, show)
 
@@ -80,10 +96,19 @@ class Conversation:
             raise UsageError("Nothing has been said yet, so there is no work to act on.")
         return self._session
 
+    def reserve(self, name: str = "") -> str:
+        """The id that the run will have, for whoever must name it before its first message."""
+        self._reserved = name or runs.new_id()
+        return self._reserved
+
     def say(self, text: str, *, plan_first: bool = False, plan: str | None = None) -> Review:
         """One turn. With `plan_first` it ends in a proposal; with `plan` it carries that plan out."""
         text = intent.clean_request(text)
         if self._session is None:
+            if self._reserved:
+                with suppress(OSError):  # a start that failed took the folder with it
+                    runs.folder(self._reserved).mkdir(mode=0o700)
+                    (runs.folder(self._reserved) / runs.MARKER).touch()
             with ExitStack() as stack:
                 self._session = Session.start(
                     stack,
@@ -95,8 +120,10 @@ class Conversation:
                     ask=self._ask,
                     plan=plan,
                     plan_first=plan_first,
+                    name=self._reserved,
                 )
                 self._stack = stack.pop_all()
+            self._add_servers()
             return self._turn(self.session.solver.solve)
         steering = planning_of(self.events)
         news = [self.session.adopt(plan)] if plan else [PlanClosed()] if steering else []
@@ -148,6 +175,7 @@ class Conversation:
         self._settings = session.with_defaults(config.override(unset, options, ""), self._show)
         if self._session:
             self._session.switch(self._settings)
+            self._add_servers()
 
     def files(self) -> Sequence[str]:
         """What the model can see. Nothing before the first message, which makes the copy."""
@@ -181,6 +209,18 @@ class Conversation:
 
     def close(self) -> None:
         self._stack.close()
+        if self._reserved and self._session is None:
+            shutil.rmtree(runs.folder(self._reserved), ignore_errors=True)
+
+    def _add_servers(self) -> None:
+        solver = self.session.solver
+        configured = solver.services.extensions
+
+        def extensions() -> Extensions:
+            named = {server.name: server for server in (*configured().servers, *self._servers)}
+            return Extensions(configured().tool_files, tuple(named.values()))
+
+        solver.services = dataclasses.replace(solver.services, extensions=extensions)
 
     def _turn(self, work: Callable[[], None]) -> Review:
         """Ctrl-C ends the turn, and leaves the conversation as it is."""
@@ -214,6 +254,20 @@ class Conversation:
         )
         said = Continued(opened.settings, text, "chat" if text else None, is_afresh, is_aside)
         opened.log.emit_all(*news, said, *then)
+
+
+def is_spoken(stage: Stage | None) -> bool:
+    """Whether the stage's replies are for the user. Most of those that fill a slot are code."""
+    return stage is None or stage.slot is None or stage.name == "answer"
+
+
+def is_news(events: Sequence[Event], start: int) -> bool:
+    """Whether the turn that began at this index changed the work or its verdict. The user's own edits come first."""
+    opened = next(n for n in range(start, len(events)) if isinstance(events[n], RunStarted | Continued))
+    before, after = last(events[:start], RunEnded), last(events, RunEnded)
+    if before is None or after is None or tree_of(events[: opened + 1]) != after.tree:
+        return True
+    return before.judgement.verdict != after.judgement.verdict or before.stopped in ("provider", "cancelled")
 
 
 def _undoable(events: Sequence[Event]) -> list[tuple[int, str, str]]:

@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from smolforge.cli.chat.view import is_spoken
 from smolforge.cli.report import Line, counts, diff_lines, place, tally
 from smolforge.cli.terminal import VERDICT_STYLES, one_line
-from smolforge.conversation import Status
+from smolforge.conversation import Status, is_spoken
 from smolforge.events import Continued, Event, Forgotten, Remembered, Replied, RunStarted, Stage, StageStarted
 from smolforge.result import Review
 

@@ -1,6 +1,6 @@
 """Runs one turn of a conversation, and says what came of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -9,8 +9,7 @@ from smolforge.cli.chat.lines import Reader
 from smolforge.cli.chat.screen import Screen
 from smolforge.cli.chat.view import ChatView
 from smolforge.cli.report import Line, plan_lines
-from smolforge.conversation import Conversation
-from smolforge.events import Continued, Event, RunEnded, RunStarted, last, tree_of
+from smolforge.conversation import Conversation, is_news
 from smolforge.result import Review
 
 _APPROVE = "[g]o ahead, [c]hange it, [k]eep for later: "
@@ -62,7 +61,7 @@ class Chat:
             self.show([("/resume goes on from here.", "dim")] * (review.stopped in ("provider", "budget")))
         if review.stopped in ("provider", "cancelled"):
             self.exit_code = review.exit_code
-        elif review.files and _is_news(events, start):
+        elif review.files and is_news(events, start):
             self.show([("",)])
             self.show_verdict(review)
         elif review.stopped != "done":
@@ -79,12 +78,3 @@ class Chat:
             if answer in ("c", "change") and (text := self.reader.answer("What should change? ")):
                 return lambda: self.conversation.say(text, plan_first=True)
         return None
-
-
-def _is_news(events: Sequence[Event], start: int) -> bool:
-    """Whether the turn that began at this index changed the work or its verdict. The user's own edits come first."""
-    opened = next(n for n in range(start, len(events)) if isinstance(events[n], RunStarted | Continued))
-    before, after = last(events[:start], RunEnded), last(events, RunEnded)
-    if before is None or after is None or tree_of(events[: opened + 1]) != after.tree:
-        return True
-    return before.judgement.verdict != after.judgement.verdict or before.stopped in ("provider", "cancelled")

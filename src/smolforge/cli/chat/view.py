@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from smolforge.cli.chat.screen import Screen
 from smolforge.cli.progress import LiveView
+from smolforge.conversation import is_spoken
 from smolforge.events import (
     BaselineChecked,
     Compacted,
@@ -29,11 +30,6 @@ if TYPE_CHECKING:
 
 DRAFT_ROWS = 4
 _WAITING = "Waiting for the model"
-
-
-def is_spoken(stage: Stage | None) -> bool:
-    """Whether the stage's replies are for the user. Most of those that fill a slot are code."""
-    return stage is None or stage.slot is None or stage.name == "answer"
 
 
 class ChatView(LiveView):
