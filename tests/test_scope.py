@@ -13,7 +13,7 @@ from projects import BUG, FIX, FIXED, commit, git, said, solve, write
 import smolforge
 from smolforge import runs
 from smolforge.conversation import Conversation
-from smolforge.environments import Environments
+from smolforge.environments.manager import Environments
 from smolforge.events import BaselineChecked, Snapshot, every
 
 MARKER = "marker_7f3a"

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from smolforge import checkpoints, config, decisions, intent, runs, session
+from smolforge import config, runs
 from smolforge.events import RunStarted, Snapshot
 from smolforge.result import Review
 from smolforge.review import patch, review
 from smolforge.runs import Folder, OpenRun, RunSummary
 from smolforge.seams import Ask, Emit, UsageError
-from smolforge.session import Session
 from smolforge.store import RunLog, Store
+
+if TYPE_CHECKING:
+    from smolforge.session import Session
 
 
 class Result(Review, frozen=True):
@@ -28,21 +31,29 @@ class Result(Review, frozen=True):
 
     def apply(self, *, commit: bool = False) -> tuple[str, ...]:
         """Write the change into the project, whole or not at all, and name the files written. Raises ConflictError."""
+        from smolforge import decisions
+
         with runs.opened(self._stored(), runs.ignore) as run:
             return decisions.apply(self._unchanged(run), commit=commit)
 
     def branch(self, name: str) -> tuple[str, ...]:
         """Make a branch with a commit for each checkpoint, and name the commits. No file changes."""
+        from smolforge import checkpoints
+
         with runs.opened(self._stored(), runs.ignore) as run:
             return checkpoints.branch(self._unchanged(run), name)
 
     def undo(self) -> tuple[str, ...]:
         """Take the change out of the project again, and name the files written. Raises ConflictError."""
+        from smolforge import decisions
+
         with runs.opened(self._stored(), runs.ignore) as run:
             return decisions.undo(run)
 
     def discard(self) -> None:
         """Decide against the change. Its record stays, and it can no longer be applied or revised."""
+        from smolforge import decisions
+
         with runs.opened(self._stored(), runs.ignore) as run:
             decisions.discard(run)
 
@@ -50,19 +61,23 @@ class Result(Review, frozen=True):
         self, feedback: str, *, on_event: Emit | None = None, on_question: Ask | None = None, **options: object
     ) -> "Result":
         """Have the model change its work, and judge it again."""
+        from smolforge import intent
+
         feedback = intent.clean_request(feedback)
         return self._take_up(lambda opened: opened.go_on(feedback), options, on_event, on_question)
 
     def resume(self, *, on_event: Emit | None = None, on_question: Ask | None = None, **options: object) -> "Result":
         """Go on from where the run stopped, with a new allowance of every budget. This approves a proposed plan."""
-        return self._take_up(Session.go_on, options, on_event, on_question)
+        return self._take_up(lambda opened: opened.go_on(), options, on_event, on_question)
 
     def allow_test_changes(self, globs: Sequence[str], *, on_event: Emit | None = None) -> "Result":
         """Accept the changes to these tests, and judge the same work again. No model is called."""
-        return self._take_up(Session.verify, {"allow_test_changes": globs}, on_event)
+        return self._take_up(lambda opened: opened.verify(), {"allow_test_changes": globs}, on_event)
 
     def rewind(self, checkpoint: int, *, on_event: Emit | None = None) -> "Result":
         """Take the work to one of `checkpoints`, or with 0 to the start, and judge it again. No model is called."""
+        from smolforge import checkpoints
+
         return self._take_up(lambda opened: checkpoints.rewind(opened, checkpoint), {}, on_event)
 
     def _unchanged(self, run: OpenRun) -> OpenRun:
@@ -73,11 +88,13 @@ class Result(Review, frozen=True):
 
     def _take_up(
         self,
-        work: Callable[[Session], object],
+        work: Callable[["Session"], object],
         options: Mapping[str, object],
         show: Emit | None,
         ask: Ask | None = None,
     ) -> "Result":
+        from smolforge.session import Session
+
         with ExitStack() as stack:
             opened = Session.take_up(stack, self._stored(), options, show or runs.ignore, ask)
             work(opened)
@@ -101,10 +118,14 @@ def run(
     **options: object,
 ) -> Result:
     """Carry out a request in a private copy of `dir`. The other keyword arguments mirror the command's options."""
+    from smolforge import intent, session
+
     request, root, show = intent.clean_request(request), runs.project(dir), on_event or runs.ignore
     settings = session.settings_for(root, options, show)
     with ExitStack() as stack:
-        opened = Session.start(stack, request, root, settings, show, ask=on_question, plan=plan, plan_first=plan_first)
+        opened = session.Session.start(
+            stack, request, root, settings, show, ask=on_question, plan=plan, plan_first=plan_first
+        )
         opened.solver.solve()
         result = _result(opened.run)
     if apply and result.verdict == "passed":
@@ -116,6 +137,8 @@ def verify(
     *, dir: Folder = ".", base: str = "HEAD", request: str = "", on_event: Emit | None = None, **options: object
 ) -> Result:
     """Judge the working tree against a revision, with no model. Nothing is stored."""
+    from smolforge import intent, session
+
     root, show = runs.project(dir), on_event or runs.ignore
     if not root.is_dir():
         raise UsageError(f"There is no folder {root}. Name the project with -C.")
@@ -133,7 +156,7 @@ def verify(
         request = intent.clean_request(request) if request else ""
         start = RunStarted("", request, str(root), settings, before, False, workspace.left_out)
         opened = OpenRun(RunLog(store, "", show), workspace, store)
-        solver = Session(stack, opened, start, settings, checks=checks).solver
+        solver = session.Session(stack, opened, start, settings, checks=checks).solver
         for event in (start, checks, Snapshot(workspace.base)):
             opened.log.emit(event)
         solver.verify()

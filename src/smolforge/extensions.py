@@ -32,8 +32,7 @@ class McpServer:
     address: Address = field(repr=False)
 
 
-@dataclass(frozen=True)
-class Extensions:
+class Extensions(msgspec.Struct, frozen=True):
     tool_files: tuple[Path, ...] = ()
     servers: tuple[McpServer, ...] = ()
 

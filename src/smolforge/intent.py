@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from smolforge import stacks
 from smolforge.events import ChecksChosen, Settings, Stack
 from smolforge.seams import Files, UsageError
-from smolforge.stacks import BUILT_IN, detect, for_request
+from smolforge.stacks import BUILT_IN, detect
 from smolforge.text import matcher
 
 MAX_REQUEST = 200_000  # characters
@@ -15,7 +16,7 @@ _CRITERIA = "\n\nAcceptance criteria:\n"
 # What may lie in a folder before there is a program in it.
 _NOTES = (
     *("*.md", "*.rst", "*.txt", "*.csv", "*.tsv", "*.json", "*.pdf", "*.png", "*.jpg", "*.svg", "/.*"),
-    *("README", "LICEN[CS]E", "NOTES", "smolforge.toml", "!CMakeLists.txt"),
+    *("README", "LICENCE", "LICENSE", "NOTES", "smolforge.toml"),
 )
 
 
@@ -49,7 +50,8 @@ def split_criteria(request: str) -> tuple[str, tuple[str, ...]]:
 
 
 def is_new(files: Files, settings: Settings) -> bool:
-    return all(map(matcher(_NOTES), files.paths)) and detect(files, settings.stacks) is None
+    is_note, is_build = matcher(_NOTES), matcher(("CMakeLists.txt",))
+    return all(is_note(path) and not is_build(path) for path in files.paths) and detect(files, settings.stacks) is None
 
 
 def choose_checks(files: Files, settings: Settings, *, new_request: str | None = None) -> ChecksChosen:
@@ -59,7 +61,7 @@ def choose_checks(files: Files, settings: Settings, *, new_request: str | None =
         stack = _named(settings.stack, settings)
     elif new_request is not None and not settings.stack:
         own = (s for s in settings.stacks if re.search(rf"(?i)(?<!\w){re.escape(s.name)}(?!\w)", new_request))
-        name = next((stack.name for stack in own), None) or for_request(new_request)
+        name = next((stack.name for stack in own), None) or stacks.for_request(new_request)
         stack = _named(name, settings) if name else None
     if settings.no_check or settings.check:
         return ChecksChosen(() if settings.no_check else settings.check, stack, "user")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from smolforge.events import (
     Applied,
     Checkpointed,
@@ -38,8 +40,7 @@ class Mark:
             mark = mark.parent
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(Struct, frozen=True):
     """An apply that is not undone."""
 
     old: str

@@ -1,7 +1,8 @@
 """Decides when a run's work goes to the verifier, and what it is compared with."""
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from smolforge.events import (
@@ -24,14 +25,13 @@ from smolforge.seams import Log
 from smolforge.stacks import detect
 from smolforge.strategies import View
 from smolforge.text import unquoted
-from smolforge.verifier import Trial
-from smolforge.verifier.agreement import weighed
-from smolforge.verifier.images import judge_with_layers
 from smolforge.workshop import Workshop
 
+if TYPE_CHECKING:
+    from smolforge.verifier import Trial
 
-@dataclass(frozen=True)
-class Referee:
+
+class Referee(Struct, frozen=True):
     log: Log
     workshop: Workshop
 
@@ -56,10 +56,12 @@ class Referee:
     def baseline(self) -> None:
         if not self.has_baseline:
             view = self.view
-            checks = () if view.is_new else self.trial().check(view.base)
+            checks = () if view.is_new or not view.commands else self.trial().check(view.base)
             self.log.emit(BaselineChecked(checks, *self.workshop.ground(view.stack)))
 
-    def trial(self) -> Trial:
+    def trial(self) -> "Trial":
+        from smolforge.verifier import Trial
+
         view = self.view
         reference = view.locked.reference if view.locked else view.base
         request = unquoted(view.request)
@@ -94,6 +96,9 @@ class Referee:
         self.snapshot()
 
     def _judge(self, tree: str) -> Judgement:
+        from smolforge.verifier.agreement import weighed
+        from smolforge.verifier.images import judge_with_layers
+
         self._find_checks(tree)
         self.baseline()
         view = self.view

@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from smolforge import config, intent, plans, runs
-from smolforge.attempts import Team
+from smolforge import config, intent, runs
 from smolforge.events import (
     ChecksChosen,
     Continued,
@@ -47,6 +47,9 @@ from smolforge.text import shorten
 from smolforge.workshop import Workshop
 from smolforge.workspace import Workspace
 
+if TYPE_CHECKING:
+    from smolforge.attempts import Team
+
 FIXED = (
     *("check", "no_check", "stack", "stacks", "strategy", "attempts", "tool_calls", "tests_first", "include"),
     *("read", "write", "no_shell", "minimal"),
@@ -77,7 +80,7 @@ class Session:
 
         stack.callback(self._free_the_copy)
         self.workshop = stack.enter_context(closing(workshop(run.workspace, backend, run.log)))
-        self._team = partial(Team, run.log, run.workspace, backend, workshop)
+        self._backend, self._open_workshop = backend, workshop
         self._models = stack.enter_context(ExitStack())
         self.solver = self._solver()
 
@@ -103,7 +106,7 @@ class Session:
         name = name or runs.new_id()
         try:
             stack.enter_context(runs.held(name))
-            planning: list[Event] = [plans.adopt(store, str(root), plan, name)] if plan else []
+            planning = [_adopted(store, root, plan, name)] if plan else []
             workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings)))
             run = OpenRun(RunLog(store, name, show), workspace, store)
             start, checks = opening(run, request, settings, mode)
@@ -142,12 +145,14 @@ class Session:
         if isinstance(planning := planning_of(events), PlanProposed) and last(since(events, PlanProposed), RunEnded):
             news = [PlanAsked() if feedback else self.adopt(planning.plan.name)]
         elif isinstance(planning, PlanAdopted):  # another run may have taken it over meanwhile
+            from smolforge import plans
+
             plans.take_up(self.run.store, str(self.run.workspace.root), planning.name, self.log.run)
         self.log.emit_all(Continued(self.settings, feedback), *news)
         self.solver.solve()
 
     def adopt(self, plan: str) -> Event:
-        return plans.adopt(self.run.store, str(self.run.workspace.root), plan, self.log.run)
+        return _adopted(self.run.store, self.run.workspace.root, plan, self.log.run)
 
     def verify(self) -> None:
         self.log.emit(Continued(self.settings))
@@ -155,6 +160,8 @@ class Session:
 
     def rewind(self, tree: str, *then: Event, undoes: int | None = None, checkpoint: int | None = None) -> None:
         """Take the work back to this state, and judge it."""
+        from smolforge import plans
+
         close_open_calls(self.log)
         self.solver.referee.snapshot()
         tree = self.run.workspace.confine(tree)
@@ -196,9 +203,22 @@ class Session:
         )
         return self._models.enter_context(closing(Solver(self.log, self.workshop, main, services, self._team())))
 
+    def _team(self) -> "Team | None":
+        if (self.settings.attempts or 1) == 1:
+            return None
+        from smolforge.attempts import Team
+
+        return Team(self.log, self.run.workspace, self._backend, self._open_workshop)
+
     def _free_the_copy(self) -> None:
         if last(since(self.log.events, Continued), RunEnded):
             self.run.workspace.discard_copy()
+
+
+def _adopted(store: Store, root: Path, plan: str, run: str) -> Event:
+    from smolforge import plans
+
+    return plans.adopt(store, str(root), plan, run)
 
 
 def check_planning(plan: str | None, plan_first: bool) -> None:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from smolforge.events import Call
 from smolforge.seams import MalformedCallError, Tool, ToolSpec
@@ -18,8 +19,7 @@ _PARAMETERS = {
 }
 
 
-@dataclass(frozen=True)
-class Shelf:
+class Shelf(Struct, frozen=True):
     tools: Mapping[str, Tool]
 
     @classmethod

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 import msgspec
 
-from smolforge.attempts import Team
+from smolforge import stacks
 from smolforge.briefing import brief
 from smolforge.budget import Budget
 from smolforge.edit import rewrite
@@ -43,14 +43,16 @@ from smolforge.events import (
     work_of,
 )
 from smolforge.loop import Loop, close_open_calls
-from smolforge.planner import Planner
 from smolforge.referee import Referee
 from smolforge.seams import ContextOverflowError, Log, Model, ProviderError, Stop, Tool
 from smolforge.services import Services
-from smolforge.stacks import scaffold
 from smolforge.strategies import Finish, Lock, Put, Verify, View, is_question, next_step
 from smolforge.tools import Bench, toolbox
 from smolforge.workshop import Workshop
+
+if TYPE_CHECKING:
+    from smolforge.attempts import Team
+    from smolforge.planner import Planner
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Solver:
     workshop: Workshop
     open_model: Callable[[], Model]
     services: Services
-    team: Team | None = None  # None: this is one of the attempts
+    team: "Team | None" = None  # None: there is only one attempt, or this is one of several
     budget: Budget | None = None  # set: it is shared with the other attempts
     model: Model | None = None  # once it is open
     _began: float = field(default_factory=time.monotonic)
@@ -120,7 +122,9 @@ class Solver:
         return self.referee.view
 
     @property
-    def _planner(self) -> Planner:
+    def _planner(self) -> "Planner":
+        from smolforge.planner import Planner
+
         return Planner(self.referee, self.services.store)
 
     @cached_property
@@ -138,12 +142,12 @@ class Solver:
             # A check of the user's own presumes a layout of their own.
             wants_scaffold = view.is_new and (view.settings.stack or not view.settings.check)
             if wants_scaffold and view.stack and last(work_of(view.events), BaselineChecked) is None:
-                files = scaffold(view.stack, view.project_name)
+                files = stacks.scaffold(view.stack, view.project_name)
                 missing = {path: text.encode() for path, text in files.items() if path not in view.files.paths}
                 self.referee.restore(workspace.derive(tree_of(view.events), missing))
                 self.log.emit(BaselineChecked(()))
             self.referee.baseline()
-        self.workshop.equip(view.stack, tree_of(view.events))
+        self.workshop.equip_when_used(view.stack, tree_of(view.events))
 
     def _work(self) -> Finish:
         if self.team and self.team.is_due():
@@ -193,7 +197,7 @@ class Solver:
             self._loop = Loop(self.log, self.model, tools, self.referee.snapshot, budget, self.services.inbox)
         return self._loop
 
-    def _attempt(self, team: Team) -> Finish:
+    def _attempt(self, team: "Team") -> Finish:
         def solve(log: Log, workshop: Workshop, model: Model, budget: Budget) -> None:
             services = replace(self.services, ask=None, inbox=tuple)
             with closing(Solver(log, workshop, lambda: model, services, budget=budget)) as one:
@@ -246,7 +250,8 @@ class Solver:
     def _end(self, finish: Finish) -> None:
         close_open_calls(self.log)
         self.referee.snapshot()
-        self._planner.tidy()
+        if planning_of(self.log.events):
+            self._planner.tidy()
         view = self._view
         had_passed = any(verified.judgement.verdict == "passed" for verified in view.verdicts)
         if had_passed and view.stages("strengthen") and finish.stopped not in ("done", "cancelled"):

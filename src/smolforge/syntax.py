@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from smolforge.seams import Files
 from smolforge.text import decode
@@ -42,8 +43,7 @@ _LAYOUT = {"(", ")", ",", ";", "\n", "\\\n", ""}
 _QUOTED = re.compile(r"""[a-zA-Z]*#*(\"\"\"|'''|["'`])(.*)\1#*""", re.DOTALL)
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
+class Function(Struct, frozen=True, eq=False, dict=True):
     name: str
     node: "SgNode"
     first: int
@@ -58,8 +58,7 @@ class Function:
         return ".".join([*reversed(owners), *receiver, self.name])
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
+class Source(Struct, frozen=True, eq=False, dict=True):
     path: str
     text: str
     family: Family

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from smolforge.environments import Environment, Environments, InstallError
+from smolforge.environments import Environment, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
 from smolforge.sandboxes import backend_named, hiding
 from smolforge.sandboxes.images import images_for
@@ -18,6 +19,7 @@ from smolforge.workspace.mounts import portable
 
 if TYPE_CHECKING:
     from smolforge.environments.images import Layers
+    from smolforge.environments.manager import Environments
     from smolforge.workspace.censor import Censor
 
 _UNHIDDEN = "--read: the copy lacks the hidden files, but a command can read them in the real project"
@@ -43,7 +45,7 @@ class Workshop:
         self.workspace = workspace
         self._open_sandbox = open_sandbox = hiding(open_sandbox, settings.hide)
         self._limits = Limits(settings.memory_mb, settings.max_processes, settings.disk_mb)
-        self._emit = emit
+        self._emit, self._start, self._settings = emit, start, settings
         # Whatever `auto` picks takes the mounts, and reports those that it cannot make.
         self._can_mount = settings.sandbox == "auto" or backend_named(settings.sandbox).mounts
         self._censors: dict[str, Censor] = {}  # the one for the present base
@@ -57,26 +59,34 @@ class Workshop:
 
             base = workspace.files(start.base)
             self.layers = layered.Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
-        self.environments = Environments(
-            home=home,
-            root=workspace.root,
-            own=self._usable(workspace.mounts),
-            base=workspace.files(start.base),
-            open_sandbox=open_sandbox,
-            limits=self._limits,
-            allow_hosts=settings.allow_host,
-            emit=emit,
-            fresh=start.new_project,
-            survey=self.layers.survey if self.layers else None,
-        )
+        self._wanted: tuple[Stack | None, str] | None = None  # what the model's sandbox is to get before its next use
         self.environment = Environment()  # the latest in use
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
         self._shell_environment = self.environment
         self._report = self._shell.report()
 
+    @cached_property
+    def environments(self) -> "Environments":
+        from smolforge.environments.manager import Environments
+
+        return Environments(
+            home=self._home,
+            root=self.workspace.root,
+            own=self._usable(self.workspace.mounts),
+            base=self.workspace.files(self._start.base),
+            open_sandbox=self._open_sandbox,
+            limits=self._limits,
+            allow_hosts=self._settings.allow_host,
+            emit=self._emit,
+            fresh=self._start.new_project,
+            survey=self.layers.survey if self.layers else None,
+        )
+
     @property
     def shell(self) -> Sandbox:
         """The model's sandbox, on the copy. It stays open, so that a server outlives the command that started it."""
+        if self._wanted:
+            self.equip(*self._wanted)
         return self._shell
 
     @property
@@ -104,9 +114,16 @@ class Workshop:
         """The log with every check's output censored, to build prompts from."""
         return censor.events(events) if (censor := self._censor()) else events
 
+    def equip_when_used(self, stack: Stack | None, tree: str) -> None:
+        """The model need not wait for dependencies before it has asked for anything, and may never need them."""
+        if self.layers or self._start.new_project:  # these builds are long, and are not to cost the run's time
+            self.equip(stack, tree)
+        else:
+            self._stack, self._wanted = stack, (stack, tree)
+
     def equip(self, stack: Stack | None, tree: str) -> None:
         """Give the model's sandbox the dependencies that this snapshot declares."""
-        self._stack = stack
+        self._stack, self._wanted = stack, None
         if self.layers:
             self.layers.pin(stack)
         try:

@@ -14,8 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from smolforge.environments import Environment, Environments
+from smolforge.environments import Environment
 from smolforge.environments.installer import write_files
+from smolforge.environments.manager import Environments
 from smolforge.events import Event, Stack
 from smolforge.sandboxes import open_backend
 from smolforge.seams import Limits, Mount, Sandbox, SandboxSpec

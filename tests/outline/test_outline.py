@@ -11,7 +11,8 @@ import pytest
 from model_server import call
 from projects import CART, said, solve, write
 
-from smolforge.outline import Outline, Passage, cache, cards, definitions, imports, outline, passages, sketch
+from smolforge.outline import Outline, cache, cards, definitions, imports, outline, sketch
+from smolforge.outline.search import Passage, passages
 from smolforge.text import tokens
 from smolforge.workspace.snapshots import blob_id
 

@@ -1,6 +1,5 @@
 """Find or build the dependencies that a project's commands run with."""
 
-from smolforge.environments.manager import Environments
 from smolforge.environments.records import Environment, InstallError, Undeclared
 
-__all__ = ["Environment", "Environments", "InstallError", "Undeclared"]
+__all__ = ["Environment", "InstallError", "Undeclared"]

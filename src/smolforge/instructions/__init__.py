@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from smolforge.events import Notice, Settings
 from smolforge.instructions.reading import head, project_text, user_text
@@ -17,8 +18,7 @@ MAX_PATH = 1000  # characters
 LOCAL_WINDOW = 8192  # tokens
 
 
-@dataclass(frozen=True)
-class Instructions:
+class Instructions(Struct, frozen=True):
     origin: str
     folder: str  # where they apply; empty for everywhere
     text: str

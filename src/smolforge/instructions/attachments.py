@@ -5,8 +5,9 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from smolforge.instructions.reading import head, project_text, resolve
 from smolforge.seams import Files
@@ -23,8 +24,7 @@ _LINES = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?")
 _TRAILING = ".,;:!?)]}'*…。，？"  # noqa: RUF001
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(Struct, frozen=True):
     path: str
     is_folder: bool = False
     first: int = 0  # lines, from 1; zero for the whole file

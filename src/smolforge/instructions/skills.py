@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from smolforge.instructions.reading import project_text, resolve, user_text
 from smolforge.seams import Files
@@ -22,8 +23,7 @@ _FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)")
 _NAME = re.compile(r"\w[\w .:-]{0,63}")
 
 
-@dataclass(frozen=True)
-class ProjectFolder:
+class ProjectFolder(Struct, frozen=True):
     files: Files
     path: str
 
@@ -35,8 +35,7 @@ class ProjectFolder:
         return project_text(self.files, f"{self.path}/{name}")
 
 
-@dataclass(frozen=True)
-class UserFolder:
+class UserFolder(Struct, frozen=True):
     """On the host, so nothing outside it is read, by `..` or through a link."""
 
     path: Path
@@ -58,8 +57,7 @@ class UserFolder:
             yield from (os.fsencode(path).decode(errors="replace") for path in paths)
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     name: str
     description: str
     body: str

@@ -2,13 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _OLLAMA_PORT = 11434
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(Struct, frozen=True):
     key_variables: tuple[str, ...]
     url: str = ""
     default: str = ""  # only a model in the price table, or --max-cost would not hold

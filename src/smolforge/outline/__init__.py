@@ -1,15 +1,14 @@
 """A ranked outline of a project within a token budget, and the passages that answer a question."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from smolforge.outline.cards import index
+from msgspec import Struct
+
 from smolforge.outline.kinds import is_code
-from smolforge.outline.search import Passage, passages
 from smolforge.seams import Files
 from smolforge.text import shorten
 
-__all__ = ["Outline", "Passage", "outline", "passages", "sketch"]
+__all__ = ["Outline", "outline", "sketch"]
 
 TINY = 12  # files of code; the list of files in the first prompt says enough about so few
 MAX_REQUEST = 20_000  # characters
@@ -17,8 +16,7 @@ MAX_FAILURES = 100_000
 MAX_TESTS = 400  # files; others are still found by their names
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     text: str = ""  # ready for a prompt, with its heading
     paths: tuple[str, ...] = ()  # the files in it, likeliest first
 
@@ -32,6 +30,7 @@ def outline(files: Files, request: str, failures: str, tokens: int, home: Path |
 
 def sketch(files: Files, request: str, failures: str, tokens: int, home: Path | None) -> Outline:
     """The outline of a project of any size."""
+    from smolforge.outline.cards import index
     from smolforge.outline.layout import lay_out
     from smolforge.outline.ranking import rank
 

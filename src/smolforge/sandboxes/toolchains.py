@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
+
 from smolforge.sandboxes.environment import SYSTEM_PATH
 from smolforge.sandboxes.paths import entries, inside, real, trail
 
 
-@dataclass(frozen=True)
-class Manager:
+class Manager(Struct, frozen=True):
     """A version manager: the variable that names its folder, the usual folders, and the parts to show."""
 
     variable: str

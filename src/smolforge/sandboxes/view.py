@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from smolforge.sandboxes import environment
 from smolforge.sandboxes.channel import GUEST, interpreter
 from smolforge.sandboxes.paths import entries, inside, real, trail
@@ -37,8 +39,7 @@ _GENERATED = {
 }
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     """`blank` is an empty read-only folder, `mask` an empty read-only file, `file` new with `source` as content."""
 
     kind: Literal["read", "write", "scratch", "temporary", "blank", "mask", "link", "file"]

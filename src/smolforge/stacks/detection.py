@@ -4,8 +4,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from smolforge.events import Stack
@@ -16,11 +16,11 @@ from smolforge.stacks.project import Project, table
 from smolforge.text import matcher
 
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rs|go|rb|java|kt|scala|cs|php|swift|c|cc|cpp|exs?|hs|lua|p[lm]|dart|zig)$")
+_SURELY_VALID = re.compile(r"/?[\w.*-]+(?:/[\w.*-]+)*/?")
 _NOT_THE_PRODUCT = re.compile(r"(?:^|/)(?:\..*|docs?|examples?|samples?|tests?|testdata|fixtures|benchmarks?)/")
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(Struct, frozen=True):
     stack: Stack
     tested: bool
     at_root: bool
@@ -89,6 +89,8 @@ def _merged(groups: Iterable[Sequence[str]]) -> tuple[str, ...]:
 
 
 def _valid(glob: str) -> bool:
+    if _SURELY_VALID.fullmatch(glob):
+        return True
     from pathspec import GitIgnoreSpec
 
     try:

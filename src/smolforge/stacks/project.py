@@ -29,18 +29,22 @@ class Project:
         return None
 
     def toml(self, path: str) -> object:
+        if not (text := self.text(path)):
+            return {}
         import tomllib
 
         with suppress(ValueError, RecursionError):
-            return tomllib.loads(self.text(path))
+            return tomllib.loads(text)
         return None
 
     def ini(self, path: str) -> object:
+        if not (text := self.text(path)):
+            return {}
         import configparser
 
         parser = configparser.RawConfigParser(strict=False)
         with suppress(configparser.Error):
-            parser.read_string(self.text(path))
+            parser.read_string(text)
             return {section: dict(parser[section]) for section in parser.sections()}
         return None
 

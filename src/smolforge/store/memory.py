@@ -5,7 +5,8 @@ import sqlite3
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from smolforge.events import Memory
 from smolforge.seams import UsageError
@@ -46,8 +47,7 @@ _ROUTINE_TEXT = (
 )
 
 
-@dataclass(frozen=True)
-class Memories:
+class Memories(Struct, frozen=True):
     store: Store
     project: str  # its real path
 

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from itertools import count
 
 import msgspec
@@ -44,8 +43,7 @@ class Kept(Record, frozen=True):
         return replace(self, plan=plan, issued=issued, unapproved=tuple(unapproved), rewritten=tuple(rewritten))
 
 
-@dataclass(frozen=True)
-class Plans:
+class Plans(msgspec.Struct, frozen=True):
     store: Store
     project: str
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from smolforge.citations import Checker
 from smolforge.compaction.sizes import clip
 from smolforge.events import (
     Briefed,
@@ -23,9 +22,7 @@ from smolforge.events import (
 from smolforge.instructions.short import short_memories
 from smolforge.prompts import prompt
 from smolforge.strategies import feedback
-from smolforge.strategies.excerpts import excerpts
 from smolforge.strategies.steps import Finish, Step, View
-from smolforge.strategies.talk import kind_of
 from smolforge.text import shorten, tokens
 
 NAME = "answer"
@@ -40,11 +37,15 @@ def is_question(view: View) -> bool:
     """A capable model decides for itself what a chat's message asks for. For a small one, the wording decides."""
     if view.mode != "chat" or view.settings.strategy != "guided":
         return view.mode == "question"
+    from smolforge.strategies.talk import kind_of
+
     is_planned = any(isinstance(event, StepStarted | PlanAdopted | PlanProposed) for event in view.round)
     return not (is_planned or planning_of(view.events)) and kind_of(_message(view)) != "change"
 
 
 def answer(view: View) -> Step:
+    from smolforge.citations import Checker
+
     tries = len(view.stages(NAME))
     if view.settings.strategy != "free":
         return Finish() if tries else _from_passages(view)
@@ -81,6 +82,9 @@ def sources_of(view: View) -> list[tuple[str, int, int]]:
 
 
 def _from_passages(view: View) -> Stage:
+    from smolforge.strategies.excerpts import excerpts
+    from smolforge.strategies.talk import kind_of
+
     message, given, before = clip(_message(view), MAX_QUESTION), view.briefing, _previous(view)
     earlier = clip(_joined(_exchange(view, 240), _failure(view, message)), MAX_EARLIER)
     system, found = "", dict[str, str]()

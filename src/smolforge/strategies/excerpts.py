@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from smolforge.instructions.attachments import mentions
-from smolforge.outline import Passage, passages
+from smolforge.outline.search import Passage, passages
 from smolforge.strategies.steps import View
 from smolforge.text import read_text, tokens
 

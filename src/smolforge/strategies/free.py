@@ -4,6 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from smolforge import stacks
 from smolforge.context import working_conversation
 from smolforge.events import (
     Continued,
@@ -19,7 +20,6 @@ from smolforge.events import (
     since,
 )
 from smolforge.prompts import prompt
-from smolforge.stacks import layout
 from smolforge.strategies import feedback
 from smolforge.strategies.steps import Finish, Lock, Step, Verify, View
 from smolforge.text import read_text
@@ -154,5 +154,5 @@ def _project(view: View) -> str:
         listing = listing[:LISTING_BUDGET].rpartition(" ")[0] + " …"
     files = f"Files: {listing}" if paths else "The folder is empty."
     if view.is_new and view.stack:
-        return f"This is a new project. {layout(view.stack, view.project_name)} Give it a short README.\n{files}"
+        return f"This is a new project. {stacks.layout(view.stack, view.project_name)} Give it a short README.\n{files}"
     return files

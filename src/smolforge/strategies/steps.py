@@ -1,9 +1,10 @@
 """What a strategy may look at, and what it may ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
+
+from msgspec import Struct
 
 from smolforge.events import (
     BaselineChecked,
@@ -48,18 +49,15 @@ from smolforge.roles import Roles
 from smolforge.seams import Files
 
 
-@dataclass(frozen=True)
-class Verify:
+class Verify(Struct, frozen=True):
     """Have the verifier judge the work as it is."""
 
 
-@dataclass(frozen=True)
-class Lock:
+class Lock(Struct, frozen=True):
     """Make the tests just written the ones that the work is judged by."""
 
 
-@dataclass(frozen=True)
-class Put:
+class Put(Struct, frozen=True):
     """Write files that take no model to write."""
 
     title: str
@@ -67,8 +65,7 @@ class Put:
     start_from: str | None = None
 
 
-@dataclass(frozen=True)
-class Finish:
+class Finish(Struct, frozen=True):
     stopped: Stopped = "done"
     reason: str = ""
 
@@ -76,8 +73,7 @@ class Finish:
 Step = Stage | Verify | Lock | Put | Finish | Disputed | CriterionSet
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True, dict=True):
     events: Sequence[Event]
     files_at: Callable[[str], Files]  # snapshots never change, so reading them keeps a strategy pure
 

@@ -1,6 +1,6 @@
 """The tools that the model can call. A tool is a typed function with a docstring."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from smolforge.events import Equipped, mode_of
 from smolforge.seams import SandboxError, Tool, ToolError, ToolSpec
@@ -56,8 +56,7 @@ def toolbox(bench: Bench) -> tuple[dict[str, Tool], Equipped]:
     return tools, Equipped(("sh",)) if settings.minimal else Equipped(prompt, shelf)
 
 
-@dataclass(frozen=True)
-class _Reviving:
+class _Reviving(Struct, frozen=True):
     """A sandbox that dies costs one call, not the run."""
 
     tool: Tool

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from smolforge.events import Settings, settings_of
 from smolforge.seams import Log, Tool
@@ -12,8 +13,7 @@ from smolforge.services import Services
 from smolforge.workshop import Workshop
 
 
-@dataclass(frozen=True)
-class Bench:
+class Bench(Struct, frozen=True):
     workshop: Workshop
     log: Log
     services: Services
@@ -29,8 +29,7 @@ class Bench:
         return min(most, max(self.deadline() - time.monotonic(), 0.1))
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """A tool, and where the model finds it: in every prompt, on the shelf, or only in stages that name it."""
 
     tool: Tool

@@ -3,7 +3,8 @@
 import codecs
 import posixpath
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from smolforge.events import Checkpointed, Snapshot, mode_of, tree_of
 from smolforge.lineage import VERDICT, Lineage
@@ -28,8 +29,7 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(FunctionTool(tools.changes)), Offer(FunctionTool(tools.checkpoint))]
 
 
-@dataclass(frozen=True)
-class CheckpointTools:
+class CheckpointTools(Struct, frozen=True):
     bench: Bench
 
     def changes(self, path: str = "") -> str:

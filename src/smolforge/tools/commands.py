@@ -1,12 +1,13 @@
 """The tools that run programs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
+
+from smolforge import stacks
 from smolforge.environments import InstallError
 from smolforge.events import ChecksChosen, Notice, TimedOut, last, settings_of
 from smolforge.seams import Log, ToolError
-from smolforge.stacks import detect, missing_system_package
 from smolforge.tools.bench import Bench, Offer
 from smolforge.tools.function import FunctionTool
 from smolforge.tools.scope import refuse_locked
@@ -20,8 +21,7 @@ def offers(bench: Bench) -> list[Offer]:
     )
 
 
-@dataclass(frozen=True)
-class CommandTools:
+class CommandTools(Struct, frozen=True):
     workshop: Workshop
     log: Log
     time_for: Callable[[float], float]
@@ -40,8 +40,8 @@ class CommandTools:
         elif outcome.exit:
             notes.append(f"[exit {outcome.exit}]")
             if self.workshop.layers:
-                notes += filter(None, [missing_system_package(outcome.output, is_host=False)])
-            elif missing := missing_system_package(outcome.output):
+                notes += filter(None, [stacks.missing_system_package(outcome.output, is_host=False)])
+            elif missing := stacks.missing_system_package(outcome.output):
                 self.log.emit(Notice(missing))
         return "\n".join(note for note in notes if note) or "[no output]"
 
@@ -50,7 +50,7 @@ class CommandTools:
         workspace = self.workshop.workspace
         files = workspace.files(self.workshop.sendable(workspace.snapshot()))
         chosen = last(self.log.events, ChecksChosen)
-        stack = (chosen.stack if chosen else None) or detect(files)
+        stack = (chosen.stack if chosen else None) or stacks.detect(files)
         try:
             manifests = self.workshop.environments.add(stack, files, packages, dev=dev)
             refuse_locked(workspace, *manifests)

@@ -4,8 +4,9 @@ import errno
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from smolforge import edit
 from smolforge.seams import ToolError
@@ -31,8 +32,7 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(FunctionTool(each), "prompt") for each in (tools.read, tools.search, tools.write, tools.edit)]
 
 
-@dataclass(frozen=True)
-class FileTools:
+class FileTools(Struct, frozen=True):
     workshop: Workshop
 
     def read(self, path: str, start: int = 1, lines: int = 500) -> str:

@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
+
+from msgspec import Struct
 
 from smolforge.context import conversation
 from smolforge.events import Reply, base_of, mode_of
@@ -52,8 +54,7 @@ def attached(tool: Tool, bench: Bench) -> Tool:
     return _Guided(tool, bench, lru_cache(1)(lambda base: Guide(bench.workshop.visible(base), bench.log)))
 
 
-@dataclass(frozen=True)
-class _Guided:
+class _Guided(Struct, frozen=True):
     tool: Tool
     bench: Bench
     guide: Callable[[str], Guide]

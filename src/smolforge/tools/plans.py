@@ -1,12 +1,12 @@
 """The tool by which the model reads and changes the project's plans."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from smolforge import stacks
 from smolforge.environments import InstallError
 from smolforge.events import (
     ChecksChosen,
@@ -24,11 +24,9 @@ from smolforge.events import (
     start_of,
     tree_of,
 )
-from smolforge.planning.document import as_text
 from smolforge.planning.drafts import SAVED, asked_for, draft_key, goal_for, name_for
 from smolforge.planning.rules import PlanError, UnprovenError, fault, find, step_of, with_step, without
 from smolforge.seams import ToolError, ToolSpec
-from smolforge.stacks import run_check
 from smolforge.store.plans import Kept, Plans
 from smolforge.text import shorten
 from smolforge.tools.bench import Bench, Offer
@@ -85,8 +83,7 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(tool, "prompt" if planning_of(bench.log.events) else "shelf")]
 
 
-@dataclass(frozen=True)
-class PlanTool:
+class PlanTool(msgspec.Struct, frozen=True):
     bench: Bench
 
     def plan(
@@ -196,7 +193,7 @@ class PlanTool:
         try:
             with bench.workshop.vetted_only(), bench.workshop.fresh(stack, tree) as sandbox:
                 files, timeout = bench.workshop.workspace.files(tree), bench.time_for(bench.settings.command_timeout)
-                check = run_check(sandbox, files, stack, step.check, timeout)
+                check = stacks.run_check(sandbox, files, stack, step.check, timeout)
         except InstallError as error:
             raise ToolError(f"Step {step.id} is not done. {bench.workshop.censored(str(error))}") from None
         if why := fault(check):
@@ -208,6 +205,8 @@ class PlanTool:
 
     def _shown(self, plan: Plan) -> str:
         self.bench.log.emit(PlanChanged(plan))
+        from smolforge.planning.document import as_text
+
         return shorten(f"The plan {plan.name}:\n{as_text(plan)}", MAX_SHOWN)
 
 

@@ -1,6 +1,6 @@
 """Holds every tool to --read and --write, and tells the model what was put back."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from smolforge.seams import Tool, ToolError, ToolSpec
 from smolforge.tools.bench import Bench
@@ -20,8 +20,7 @@ def refuse_locked(workspace: Workspace, *paths: str) -> None:
         raise ToolError(f"This task may not change {listed(locked, MAX_NAMED)}. {_rule(workspace)}")
 
 
-@dataclass(frozen=True)
-class _Guarded:
+class _Guarded(Struct, frozen=True):
     tool: Tool
     workspace: Workspace
 

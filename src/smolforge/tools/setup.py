@@ -1,6 +1,6 @@
 """The tool that changes the image, on backends that have one."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from smolforge.environments import InstallError
 from smolforge.events import ChecksChosen, last
@@ -14,8 +14,7 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(FunctionTool(_Setup(bench).setup))] if is_offered else []
 
 
-@dataclass(frozen=True)
-class _Setup:
+class _Setup(Struct, frozen=True):
     bench: Bench
 
     def setup(self, packages: tuple[str, ...] = (), command: str = "") -> str:

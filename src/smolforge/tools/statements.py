@@ -1,6 +1,6 @@
 """The tools by which the model puts something on the record."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from smolforge.events import ChecksChosen, CriterionSet, Disputed, GaveUp, Stack, every, locked_of, work_of
 from smolforge.seams import Log, ToolError
@@ -16,8 +16,7 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(FunctionTool(tools.give_up), "prompt"), *(Offer(FunctionTool(each), "stage") for each in staged)]
 
 
-@dataclass(frozen=True)
-class StatementTools:
+class StatementTools(Struct, frozen=True):
     log: Log
 
     def give_up(self, reason: str) -> str:

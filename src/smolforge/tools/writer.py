@@ -1,6 +1,5 @@
 """The tool that hands the writing of a file to a second, cheaper model."""
 
-import difflib
 import json
 
 from smolforge.events import Billed, Event, Progress, Slot, TextStreamed
@@ -48,7 +47,9 @@ def offers(bench: Bench) -> list[Offer]:
             raise ToolError("The writer gave no whole file, and nothing was written. Write it yourself.")
         wrote = files.write(path, json.loads(reply.calls[0].arguments)["content"])
         old, new = (before or "").splitlines(), (files.text(path) or "").splitlines()
-        diff = "\n".join(list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:])
+        from difflib import unified_diff
+
+        diff = "\n".join(list(unified_diff(old, new, n=1, lineterm=""))[2:])
         return f"{wrote}\n{shorten(diff, MAX_DIFF) or 'It is unchanged.'}"
 
     return [Offer(FunctionTool(delegate), "prompt")] if bench.settings.writer_model else []

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from smolforge.events import CheckRun, Finding, Judgement, Progress
-from smolforge.verifier import Trial, judge
+from smolforge.verifier.judging import judge
+from smolforge.verifier.trial import Trial
 
 
 def judge_with_layers(trial: Trial, tree: str, baseline: Sequence[CheckRun]) -> Judgement:

@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from smolforge.events import Notice, Reached
 from smolforge.extensions import Extensions
@@ -26,8 +28,7 @@ _RESERVED = ("sh", "install", "read", "search", "write", "edit")
 _UNPORTABLE = {"anyOf", "oneOf", "allOf", "not", "enum", "$ref"}
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     target: str
     source: Source | None = None
     tools: tuple[ToolSpec, ...] = ()
@@ -111,8 +112,7 @@ def valid_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-@dataclass(frozen=True, eq=False)
-class _Tool:
+class _Tool(Struct, frozen=True, eq=False):
     spec: ToolSpec
     name: str  # as its source knows it
     source: Source
