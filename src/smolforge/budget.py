@@ -3,14 +3,45 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from smolforge.events import Answered, Continued, Event, Replied, Sampled, Settings, ToolStarted, every, since, spent
+from msgspec import Struct, field
+
+from smolforge.events import Answered, Continued, Event, Replied, Sampled, Settings, ToolStarted, every, spent
+from smolforge.events.folds import fold
 from smolforge.seams import Log, Stop
 
 
-@dataclass(frozen=True)
-class Budget:
+class _Used(NamedTuple):
+    turns: int = 0
+    calls: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+    waited: float = 0.0  # seconds, for the user's answers
+
+
+def _count(events: Sequence[Event]) -> _Used:
+    usage = spent(events)
+    return _Used(
+        len(every(events, Replied)) + sum(len(event.replies) for event in every(events, Sampled)),
+        len(every(events, ToolStarted)),
+        usage.input_tokens + usage.output_tokens,
+        usage.cost_usd or 0.0,
+        sum(event.seconds for event in every(events, Answered)),
+    )
+
+
+def _total(*parts: _Used) -> _Used:
+    return _Used._make(map(sum, zip(*parts, strict=True)))
+
+
+@fold(_Used())
+def _used(before: _Used, events: Sequence[Event]) -> _Used:
+    starts = [index for index, event in enumerate(events) if isinstance(event, Continued)]
+    return _count(events[starts[-1] :]) if starts else _total(before, _count(events))
+
+
+class Budget(Struct, frozen=True):
     log: Log
     settings: Settings
     end: float  # on time.monotonic()
@@ -18,15 +49,15 @@ class Budget:
     @property
     def deadline(self) -> float:
         """Waiting for the user's answer takes none of the run's time."""
-        return self.end + sum(event.seconds for event in every(self._events(), Answered))
+        return self.end + self._used().waited
 
     def before_request(self) -> None:
         """Raise Stop unless the model may be asked once more."""
-        usage, limits = spent(self._events()), self.settings
+        used, limits = self._used(), self.settings
         for name, used_up in (
-            ("max_turns", self._used(_turns) >= limits.max_turns),
-            ("max_tokens", usage.input_tokens + usage.output_tokens >= limits.max_tokens),
-            ("max_cost", (usage.cost_usd or 0) >= limits.max_cost),
+            ("max_turns", used.turns >= limits.max_turns),
+            ("max_tokens", used.tokens >= limits.max_tokens),
+            ("max_cost", used.cost >= limits.max_cost),
             ("max_seconds", time.monotonic() >= self.deadline),
         ):
             if used_up:
@@ -34,34 +65,20 @@ class Budget:
 
     def before_call(self) -> None:
         """Raise Stop unless one more tool call may run."""
-        if self._used(_calls) >= self.settings.max_tool_calls:
+        if self._used().calls >= self.settings.max_tool_calls:
             raise self.exceeded("max_tool_calls")
         if time.monotonic() >= self.deadline:
             raise self.exceeded("max_seconds")
 
     @property
     def turns_left(self) -> int:
-        return self.settings.max_turns - self._used(_turns)
+        return self.settings.max_turns - self._used().turns
 
     def exceeded(self, name: str) -> Stop:
         return Stop("budget", f"The run reached --{name.replace('_', '-')} {getattr(self.settings, name):,.10g}.")
 
-    def _events(self) -> Sequence[Event]:
-        return since(self.log.events, Continued)
-
-    def _used(self, count: "_Counter") -> int:
-        return count(self._events())
-
-
-_Counter = Callable[[Sequence[Event]], int]
-
-
-def _turns(events: Sequence[Event]) -> int:
-    return len(every(events, Replied)) + sum(len(event.replies) for event in every(events, Sampled))
-
-
-def _calls(events: Sequence[Event]) -> int:
-    return len(every(events, ToolStarted))
+    def _used(self) -> _Used:
+        return _used(self.log.events)
 
 
 class Pool:
@@ -69,7 +86,7 @@ class Pool:
 
     def __init__(self, budget: Budget) -> None:
         self.lock = threading.Lock()
-        self.earlier = tuple(since(budget.log.events, Continued))
+        self.earlier = _used(budget.log.events)
         self.shares: list[_Share] = []
         self._budget = budget
 
@@ -81,31 +98,31 @@ class Pool:
         return share
 
 
-@dataclass(frozen=True)
-class _Share(Budget):
+class _Share(Budget, frozen=True):
     """A turn or a call counts from when it is granted, or else every thread would be granted the last one."""
 
     pool: Pool
     start: int
-    granted: dict[_Counter, int] = field(default_factory=dict)
+    granted: dict[str, int] = field(default_factory=dict)
 
     def before_request(self) -> None:
-        self._grant(super().before_request, _turns)
+        self._grant(super().before_request, "turns")
 
     def before_call(self) -> None:
-        self._grant(super().before_call, _calls)
+        self._grant(super().before_call, "calls")
 
-    def _grant(self, check: Callable[[], None], count: _Counter) -> None:
+    def _grant(self, check: Callable[[], None], what: str) -> None:
         with self.pool.lock:
             check()
-            self.granted[count] = count(self._own()) + 1
+            self.granted[what] = getattr(self._own(), what) + 1
 
-    def _own(self) -> Sequence[Event]:
-        return self.log.events[self.start :]
+    def _own(self) -> _Used:
+        return _count(self.log.events[self.start :])
 
-    def _events(self) -> Sequence[Event]:
-        return [*self.pool.earlier, *(event for share in self.pool.shares for event in share._own())]
+    def _claimed(self) -> _Used:
+        own, granted = self._own(), self.granted.get
+        return own._replace(turns=max(own.turns, granted("turns", 0)), calls=max(own.calls, granted("calls", 0)))
 
-    def _used(self, count: _Counter) -> int:
-        others = (max(count(s._own()), s.granted.get(count, 0)) for s in self.pool.shares if s is not self)
-        return count(self.pool.earlier) + count(self._own()) + sum(others)
+    def _used(self) -> _Used:
+        others = (share._claimed() for share in self.pool.shares if share is not self)
+        return _total(self.pool.earlier, self._own(), *others)

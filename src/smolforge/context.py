@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from smolforge.events import Compacted, Event, Replied, Stage, StageStarted, Told, ToolFinished, round_of
+from smolforge.events.folds import fold
 from smolforge.seams import Message, Prompt, Tool, ToolMessage, UserMessage
+
+Conversation = tuple[str, tuple[Message, ...]]
+_UNBEGUN: Conversation = "", ()
 
 
 def opening(events: Sequence[Event]) -> int:
@@ -22,14 +26,15 @@ def working_conversation(events: Sequence[Event]) -> Sequence[Event]:
     return events[index - len(round_of(events[:index])) :]
 
 
-def conversation(events: Sequence[Event]) -> tuple[str, tuple[Message, ...]]:
+@fold(_UNBEGUN)
+def conversation(before: Conversation, events: Sequence[Event]) -> Conversation:
     """The system prompt of that stage, and the messages since it or since the latest compaction."""
-    system = ""
-    messages: list[Message] = []
-    for event in events[opening(events) :]:
+    system, messages = before[0], list(before[1])
+    for event in events:
         match event:
+            case StageStarted(stage) if stage.system is not None:
+                system, messages = stage.system, [UserMessage(stage.brief)]
             case StageStarted(stage):
-                system = stage.system or system
                 messages.append(UserMessage(stage.brief))
             case Compacted(text):
                 messages = [UserMessage(text)]

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from smolforge.budget import Budget
 from smolforge.compaction import Window
@@ -25,6 +27,7 @@ from smolforge.events import (
     last,
     since,
 )
+from smolforge.events.folds import fold
 from smolforge.prompts import prompt
 from smolforge.seams import Inbox, Log, MalformedCallError, Model, Stop, Tool, ToolError
 from smolforge.shelf import Shelf
@@ -32,9 +35,10 @@ from smolforge.shelf import Shelf
 WARN_AT_REPEAT, STUCK_AT_REPEAT = 3, 5
 MAX_CUT_REPLIES = 3
 
+_Outputs = Mapping[tuple[str, str], tuple[str, ...]]  # by tool and arguments
 
-@dataclass(frozen=True)
-class Loop:
+
+class Loop(Struct, frozen=True, dict=True):
     log: Log
     model: Model
     tools: Mapping[str, Tool]
@@ -59,13 +63,14 @@ class Loop:
         return Window(self.log, self.model, self.budget)
 
     def _is_over(self, stage: Stage) -> bool:
-        events = since(self.log.events, StageStarted)
-        if gave_up := last(since(events, Continued), GaveUp):
+        events = self.log.events
+        if gave_up := last(events, GaveUp, after=(StageStarted, Continued)):
             raise Stop("gave_up", gave_up.reason)
-        replied = last(events, Replied)
+        replied = last(events, Replied, after=(StageStarted,))
         if replied is None:
             return False
-        return bool(stage.slot or last(events, Disputed) or not (replied.reply.calls or replied.reply.cut))
+        is_disputed = last(events, Disputed, after=(StageStarted,))
+        return bool(stage.slot or is_disputed or not (replied.reply.calls or replied.reply.cut))
 
     def _offered(self, stage: Stage) -> dict[str, Tool]:
         """A resumed run may have lost a tool, such as one of an MCP server."""
@@ -111,7 +116,7 @@ class Loop:
         self.log.emit(Told(prompt("cut")))
 
     def _notice_repeats(self) -> None:
-        repeats, call = _repeats(since(self.log.events, StageStarted, Continued))
+        repeats, call = _repeats(self.log.events)
         if repeats >= STUCK_AT_REPEAT:
             raise Stop("stuck", f"The model made the same {call} call {repeats} times with the same result.")
         if repeats == WARN_AT_REPEAT:
@@ -132,17 +137,31 @@ def close_open_calls(log: Log) -> None:
 
 def _repeats(events: Sequence[Event]) -> tuple[int, str]:
     """How often the latest call has had this result since the files were last in a new state, and its tool."""
-    seen: set[str] = set()
-    calls: list[ToolFinished] = []
+    latest = last(events, ToolFinished)
+    assert latest
+    outputs = _tried(events).outputs[latest.call.name, latest.call.arguments]
+    return sum(_steady(output) == _steady(latest.output) for output in outputs), latest.call.name
+
+
+class _Tried(NamedTuple):
+    trees: frozenset[str]  # in this stage
+    latest: _Outputs  # of the latest call alone
+    outputs: _Outputs  # since the latest new tree, and of the call that made it
+
+
+@fold(_Tried(frozenset(), {}, {}))
+def _tried(before: _Tried, events: Sequence[Event]) -> _Tried:
+    trees, latest, outputs = before.trees, before.latest, dict(before.outputs)
     for event in events:
-        if isinstance(event, ToolFinished):
-            calls.append(event)
-        elif isinstance(event, Snapshot) and event.tree not in seen:
-            seen.add(event.tree)
-            calls = calls[-1:]
-    latest = calls[-1]
-    same = (e for e in calls if (e.call.name, e.call.arguments) == (latest.call.name, latest.call.arguments))
-    return sum(_steady(event.output) == _steady(latest.output) for event in same), latest.call.name
+        match event:
+            case StageStarted() | Continued():
+                trees, latest, outputs = frozenset(), {}, {}
+            case ToolFinished(Call(_, name, arguments), output):
+                latest = {(name, arguments): (output,)}
+                outputs[name, arguments] = (*outputs.get((name, arguments), ()), output)
+            case Snapshot(tree) if tree not in trees:
+                trees, outputs = trees | {tree}, dict(latest)
+    return _Tried(trees, latest, outputs)
 
 
 def _steady(output: str) -> str:

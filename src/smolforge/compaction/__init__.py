@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from smolforge.budget import Budget
 from smolforge.compaction import limits
 from smolforge.compaction.handover import essentials, handover
 from smolforge.compaction.idling import idle_warning
 from smolforge.compaction.sizes import message_tokens, prompt_tokens, share
-from smolforge.context import conversation, opening
+from smolforge.context import conversation
 from smolforge.events import (
     Compacted,
     Event,
@@ -20,11 +20,12 @@ from smolforge.events import (
     Replied,
     Reply,
     Retried,
+    StageStarted,
     TextStreamed,
     Usage,
     WindowLearned,
-    since,
 )
+from smolforge.events.folds import fold
 from smolforge.prompts import prompt
 from smolforge.seams import REWORD, ContextOverflowError, Log, Message, Model, Prompt, ProviderError, Stop, UserMessage
 
@@ -79,8 +80,8 @@ class Window:
 
     def _estimate(self, request: Prompt) -> int:
         own = prompt_tokens(request)
-        reply, is_exact = _anchor(self._log.events)
-        index = next((n for n, message in enumerate(request.messages) if message is reply), None)
+        reply, is_exact, _ = _anchor(self._log.events)
+        index = next((n for n in reversed(range(len(request.messages))) if request.messages[n] == reply), None)
         if reply is None or index is None or reply.usage.input_tokens > (self._model.window or math.inf):
             return math.ceil(own * self._scale)
         counted, added = reply.usage.input_tokens, sum(map(message_tokens, request.messages[index:]))
@@ -179,11 +180,21 @@ def _answered(messages: tuple[Message, ...]) -> tuple[Message, ...]:
     return messages[: max((n + 1 for n, message in enumerate(messages) if isinstance(message, Reply)), default=0)]
 
 
-def _anchor(events: Sequence[Event]) -> tuple[Reply | None, bool]:
-    """The latest reply whose usage is that of one request, and whether that is surely the server's own count."""
-    anchor, is_exact, was_retried = None, False, False
-    for event in since(events[opening(events) :], Compacted):
+class _Anchor(NamedTuple):
+    reply: Reply | None = None  # the conversation's latest whose usage is that of one request
+    is_exact: bool = False  # whether that is surely the server's own count
+    was_retried: bool = False  # the request that is under way
+
+
+@fold(_Anchor())
+def _anchor(before: _Anchor, events: Sequence[Event]) -> _Anchor:
+    anchor, is_exact, was_retried = before
+    for event in events:
         match event:
+            case StageStarted(stage) if stage.system is None:
+                pass
+            case StageStarted() | Compacted():
+                anchor, is_exact, was_retried = _Anchor()
             case ModelOpened():
                 is_exact = False
             case Retried():
@@ -192,4 +203,4 @@ def _anchor(events: Sequence[Event]) -> tuple[Reply | None, bool]:
                 anchor, was_retried = anchor if was_retried else reply, False
                 # Adapters guess low where a server reports nothing, but they never guess a cache hit.
                 is_exact = is_exact or reply.usage.cached_tokens > 0
-    return anchor, is_exact
+    return _Anchor(anchor, is_exact, was_retried)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from smolforge.events import Reply
+from smolforge.events.folds import fold
 from smolforge.seams import Message, Prompt
 from smolforge.text import shorten, tokens
 
@@ -18,10 +19,15 @@ def message_tokens(message: Message) -> int:
     return _FRAME + max(tokens(message.text) + calls, message.usage.output_tokens)  # reasoning may be replayed
 
 
+@fold(0)
+def _all_tokens(before: int, messages: Sequence[Message]) -> int:
+    return before + sum(map(message_tokens, messages))
+
+
 def prompt_tokens(request: Prompt) -> int:
     tools = [_FRAME + tokens(f"{t.name} {t.description} {json.dumps({**t.parameters})}") for t in request.tools]
     fixed = 2 * _FRAME + tokens(request.system) + sum(tools) + _PREAMBLE * bool(tools)
-    return fixed + tokens(request.slot.prefill if request.slot else "") + sum(map(message_tokens, request.messages))
+    return fixed + tokens(request.slot.prefill if request.slot else "") + _all_tokens(request.messages)
 
 
 def clip(text: str, most: int) -> str:

@@ -1,8 +1,10 @@
 """The questions that every layer asks of a log."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from itertools import count
+from typing import TypeVar, cast
 
+from smolforge.events.folds import fold
 from smolforge.events.kinds import (
     AttemptEnded,
     Billed,
@@ -32,16 +34,30 @@ def every(events: Sequence[Event], kind: type[E]) -> list[E]:
     return [event for event in events if isinstance(event, kind)]
 
 
-def last(events: Sequence[Event], kind: type[E]) -> E | None:
-    return next((event for event in reversed(events) if isinstance(event, kind)), None)
+def last(events: Sequence[Event], kind: type[E], *, after: Sequence[type[Event]] = ()) -> E | None:
+    """The latest event of this kind, unless one of the kinds in `after` has come since."""
+    index = _position(events, kind)
+    return cast(E, events[index]) if index > _position(events, *after) else None
 
 
 def since(events: Sequence[Event], *kinds: type[Event]) -> Sequence[Event]:
     """What came after the latest event of these kinds; everything if there is none."""
-    for index in range(len(events) - 1, -1, -1):
-        if isinstance(events[index], kinds):
-            return events[index + 1 :]
-    return events
+    index = _position(events, *kinds)
+    return events[index + 1 :] if index >= 0 else events
+
+
+def _position(events: Sequence[Event], *kinds: type[Event]) -> int:
+    """The index of the latest event of these kinds, or -1."""
+    latest = _latest(events)[1] if kinds else {}
+    return max((index for kind, index in latest.items() if issubclass(kind, kinds)), default=-1)
+
+
+_Latest = tuple[int, dict[type[Event], int]]  # how many events there are, and where each kind last occurs
+
+
+@fold((0, dict[type[Event], int]()))
+def _latest(before: _Latest, events: Sequence[Event]) -> _Latest:
+    return before[0] + len(events), before[1] | dict(zip(map(type, events), count(before[0])))
 
 
 def start_of(events: Sequence[Event]) -> RunStarted:

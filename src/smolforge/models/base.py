@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import closing
 from typing import ClassVar, Generic, TypeVar
 
@@ -13,7 +13,7 @@ from smolforge.events import Billed, Notice, Reply, TextStreamed, Usage
 from smolforge.models import wire
 from smolforge.models.draft import BaseDraft
 from smolforge.models.failures import FEW_TRIES, RejectedError, TransientError, output_ceiling, retrying
-from smolforge.models.history import portable
+from smolforge.models.history import call_ids, portable
 from smolforge.models.kinds import KINDS
 from smolforge.models.transport import Endpoint
 from smolforge.models.wire import Json
@@ -84,8 +84,7 @@ class Adapter(ABC, Generic[D]):
     def _attempt(self, prompt: Prompt, emit: Emit, spent: list[Usage]) -> Reply:
         while True:
             # Read before the request is built: another thread may be meeting the same objection.
-            limit = self._limit(prompt)
-            replayed = {old.raw for old in self._history(prompt) if isinstance(old, Reply) and old.raw}
+            limit, history = self._limit(prompt), self._history(prompt)
             request, draft = self._begin(prompt)
             request = {key: value for key, value in request.items() if key not in self._refused}
             try:
@@ -93,7 +92,7 @@ class Adapter(ABC, Generic[D]):
             except RejectedError as error:
                 if not (
                     self._adapt(request, error.body, emit)
-                    or self._forget(replayed, error.body, emit)
+                    or self._forget(history, error.body, emit)
                     or self._give_way(request, limit, error.body)
                 ):
                     raise
@@ -141,7 +140,7 @@ class Adapter(ABC, Generic[D]):
             raise ProviderError(f"{self.name} refused: {shorten(reason, 400).rstrip('.')}. {REWORD}.")
         if draft.finish == "overflow":
             raise ContextOverflowError(f"{self.name} filled its window before the reply was finished.")
-        reply = draft.reply({call.id for old in prompt.messages if isinstance(old, Reply) for call in old.calls})
+        reply = draft.reply(call_ids(prompt.messages))
         if draft.finish == "malformed":
             what = "gave a malformed reply"
         elif reply.text.strip() or reply.calls:
@@ -151,8 +150,8 @@ class Adapter(ABC, Generic[D]):
         advice = f"{REWORD}, or choose another model."
         raise TransientError(f"{self.name} {what}.", wait=0, tries=FEW_TRIES, advice=advice)
 
-    def _history(self, prompt: Prompt) -> Iterator[Message]:
-        return portable(prompt.messages, lambda reply: self._made(reply) and reply.raw not in self._stale)
+    def _history(self, prompt: Prompt) -> Sequence[Message]:
+        return portable(prompt.messages, self._made, self._stale).messages
 
     def _made(self, reply: Reply) -> bool:
         return reply.source == self.name
@@ -169,8 +168,9 @@ class Adapter(ABC, Generic[D]):
         """Change for good whatever the server objects to, if that is possible. Lists of model names go stale."""
         return False
 
-    def _forget(self, replayed: set[str], complaint: str, emit: Emit) -> bool:
+    def _forget(self, history: Sequence[Message], complaint: str, emit: Emit) -> bool:
         """Reasoning is tied to the account, and on some models to the exact conversation before it."""
+        replayed = {old.raw for old in history if isinstance(old, Reply) and old.raw}
         if not (replayed and _STALE.search(complaint)):
             return False
         self._stale |= replayed

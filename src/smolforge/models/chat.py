@@ -1,9 +1,10 @@
 """The Chat Completions adapter: a prompt goes out, and one whole reply comes back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import assert_never
 
 from smolforge.events import Notice, Reply
+from smolforge.events.folds import fold
 from smolforge.models import wire
 from smolforge.models.base import Adapter
 from smolforge.models.chunks import Draft, assistant_message
@@ -22,7 +23,7 @@ class ChatModel(Adapter[Draft]):
         messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
         request: Json = {
             "model": self._model,
-            "messages": messages + [_filled(_message(message), self._fillers) for message in self._history(prompt)],
+            "messages": messages + _messages(self._history(prompt), self._fillers),
             "stream": True,
             "stream_options": {"include_usage": True},
         }
@@ -72,6 +73,11 @@ def _filled(message: Json, fillers: Collection[str]) -> Json:
         signed = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}} | calls[0]
         message = message | {"tool_calls": [signed, *calls[1:]]}
     return {"reasoning_content": ""} | message if "reasoning_content" in fillers else message
+
+
+@fold(list[Json]())
+def _messages(before: list[Json], history: Sequence[Message], fillers: frozenset[str]) -> list[Json]:
+    return before + [_filled(_message(message), fillers) for message in history]
 
 
 def _message(message: Message) -> Json:
