@@ -6,10 +6,11 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from smolforge import config
 from smolforge.events import (
@@ -57,8 +58,7 @@ class RunSummary(Record, frozen=True):
     pruned: bool = False
 
 
-@dataclass(frozen=True)
-class OpenRun:
+class OpenRun(Struct, frozen=True):
     log: RunLog
     workspace: Workspace
     store: Store
@@ -104,6 +104,12 @@ def find(name: str, project: Path | None, *, questions: bool = True) -> str:
         )
         raise UsageError(f"{what}. `smolforge list --all` shows them all.")
     return matches[0]
+
+
+def latest_folder(project: Path) -> Path | None:
+    """That of the last run which was made in just this project."""
+    with closing(Store(config.home())) as store:
+        return next((folder(run) for run, _, at in store.runs() if at == str(project)), None)
 
 
 def summaries(project: Path | None, limit: int) -> list[RunSummary]:

@@ -1,22 +1,25 @@
 """A private copy of the project, its snapshots, and the one way back into the user's folder."""
 
 import os
+import shutil
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from smolforge.events import FileChange, Settings
 from smolforge.seams import Files, Log, Mount, SmolforgeError, UsageError
-from smolforge.workspace.copies import WorkingCopy, furnish
+from smolforge.workspace.copies import STREAMED, WorkingCopy, furnish
+from smolforge.workspace.filling import UNFINISHED, Filling
 from smolforge.workspace.folder import Folder, delete
 from smolforge.workspace.intake import refuse_unfit, take_in
 from smolforge.workspace.layout import Layout
 from smolforge.workspace.paths import folders_of, is_plain, listed, shown
 from smolforge.workspace.repository import Repository
-from smolforge.workspace.snapshots import EXECUTABLE, FILE, Entry, SnapshotFiles, Snapshots, Writer, difference
+from smolforge.workspace.snapshots import EXECUTABLE, FILE, Entry, Snapshots, Writer, difference
 
 if TYPE_CHECKING:
     from smolforge.workspace.journal import Ledger
@@ -25,9 +28,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Applied", "Workspace"]
 
+_FEW = 300  # files, which are written sooner than git could start on them
 
-@dataclass(frozen=True)
-class Applied:
+
+class Applied(Struct, frozen=True):
     changed: tuple[str, ...]  # the files that this call wrote or removed
     commit: str | None  # the commit that this call made
 
@@ -40,6 +44,7 @@ class Workspace:
         self._working = WorkingCopy(state, layout, snapshots, copy)
         self._narrow: NarrowCopy | None = None  # the same copy, under --read or --write
         self._lock = threading.Lock()
+        self._filling: Filling | None = None
         self._checkouts = state / "checkouts"
         self.root = Path(layout.root)
         self.copy = self._working.path
@@ -48,8 +53,21 @@ class Workspace:
         self.mounts: tuple[Mount, ...] = layout.as_mounts()
 
     @classmethod
-    def create(cls, root: Path, state: Path, *, include: Sequence[str] = (), max_mb: int = 2048) -> "Workspace":
-        """Copy the project into `state`, a fresh folder. `include` has globs of ignored files to mount."""
+    def create(
+        cls,
+        root: Path,
+        state: Path,
+        *,
+        include: Sequence[str] = (),
+        max_mb: int = 2048,
+        earlier: Callable[[], Path | None] = lambda: None,
+        wait: bool = True,
+    ) -> "Workspace":
+        """Copy the project into `state`, a fresh folder. `include` has globs of ignored files to mount.
+
+        `earlier` finds the state of another run of the project, to share unchanged files with. Without `wait`, the
+        copy of a large project may lack files until `finish_copy` is called.
+        """
         root, state = Path(os.path.realpath(root)), state.resolve()
         refuse_unfit(root)
         with _explained(f"copy the project into {state}"):
@@ -58,10 +76,16 @@ class Workspace:
                 raise UsageError(f"{state} already holds a workspace. Use a fresh folder.")
             try:
                 snapshots = Snapshots(state / "snapshots")
-                workspace = cls(state, take_in(root, state, snapshots, tuple(include), max_mb), snapshots)
-                workspace._working.assume_base()
+                layout, scan = take_in(root, state, snapshots, tuple(include), max_mb, earlier)
+                workspace = cls(state, layout, snapshots)
+                if len(scan.files) <= _FEW and scan.size <= STREAMED:
+                    workspace._working.fill()
+                else:
+                    workspace._filling = Filling(state, snapshots, workspace._working, layout.base)
+                if wait or any(path.endswith("/pyvenv.cfg") for path in scan.files):  # a launch looks for these
+                    workspace.finish_copy()
             except BaseException:
-                for name in ("copy", "snapshots", "template", "history"):
+                for name in ("copy", "snapshots", "template", "history", UNFINISHED):
                     delete(state / name)
                 raise
         return workspace
@@ -116,6 +140,7 @@ class Workspace:
         if settings.read or settings.write:
             from smolforge.workspace.scope import Scope, check_globs
 
+            self.finish_copy()
             check_globs("--read", settings.read, str(self.root))
             check_globs("--write", settings.write, str(self.root))
             with _explained("narrow the project to --read and --write"):
@@ -152,24 +177,38 @@ class Workspace:
             return self.mounts
         return self._narrow.mounts + (self._narrow.seals() if sealed else ())
 
+    @property
+    def is_copied(self) -> bool:
+        return self.copy != self._state / "copy" or not (self._state / UNFINISHED).exists()
+
+    def finish_copy(self) -> None:
+        """Wait until the copy has every file. Where git failed, or the run was killed first, write them here."""
+        with self._lock, _explained(f"copy the project into {self._state}"):
+            if not self.is_copied:
+                if not (self._filling and self._filling.has_worked()):
+                    self._working.restore(self.base)
+                shutil.rmtree(self._state / UNFINISHED)
+
     def snapshot(self) -> str:
         """The copy as it is now."""
+        self.finish_copy()
         with self._lock, _explained("record the project's files"):
             return self._working.snapshot()
 
     def restore(self, tree: str) -> None:
         """Make the copy equal a snapshot, in place. Ignored files stay."""
+        self.finish_copy()
         with self._lock, _explained("restore the project's files"):
             self._working.restore(tree)
 
     def files(self, tree: str) -> Files:
-        return SnapshotFiles(self._snapshots, tree)
+        return self._snapshots.files(tree)
 
     def derive(self, tree: str, changes: Mapping[str, bytes | None]) -> str:
         """A snapshot like `tree` with these files written or, for None, removed. They displace what is in the way."""
         if unfit := [path for path in changes if not is_plain(path)]:
             raise UsageError(f"Not a path in the project: {listed(unfit)}. Use a relative path outside .git.")
-        files = SnapshotFiles(self._snapshots, tree)
+        files = self._snapshots.files(tree)
         old = self._snapshots.listing(tree)
         named = {files.spelling(path): data for path, data in changes.items()}
         written = {path: data for path, data in named.items() if data is not None}
@@ -314,13 +353,20 @@ class Workspace:
     def discard_copy(self) -> None:
         """Free the copy, and any checkout or fork that a killed run left. `restore` brings the copy back."""
         with self._lock:
+            self._stop_filling()
             delete(self.copy)
             if self.copy.parent == self._state:  # a fork leaves the others' alone
                 delete(self._checkouts)
                 delete(self._state / "forks")
 
     def close(self) -> None:
+        self._stop_filling()
         self._snapshots.close()
+
+    def _stop_filling(self) -> None:
+        if self._filling:
+            self._filling.stop()
+        self._filling = None
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,16 +11,16 @@ from smolforge.workspace import history
 from smolforge.workspace.folder import READ, WRITE, Folder, mode_of
 from smolforge.workspace.layout import Layout
 from smolforge.workspace.paths import folders_of, parents
-from smolforge.workspace.scan import MEGABYTE, Scan, Scanner, TooLargeError, note_unreadable
+from smolforge.workspace.scan import MEGABYTE, Look, Scan, Scanner, Stamp, TooLargeError, note_unreadable, stamp_of
 from smolforge.workspace.snapshots import FILE, LINK, Entry, Listing, Snapshots, Writer, blob_id, difference
 from smolforge.workspace.stamps import last_seen
 
-_Stamp = tuple[int, int, int, int, int]
+STREAMED = 8 * MEGABYTE  # a larger file is never held in memory whole
 _ROUNDS = 10  # of a restore: each .gitignore that it puts back may bring more files to light
 
 
-def take(source: Folder, scan: Scan, path: str, writer: Writer, known: Entry | None, to: Folder | None) -> Entry | None:
-    """Store a scanned file unless it is `known`, and duplicate it in `to`. None if it can no longer be read."""
+def take(source: Folder, scan: Scan, path: str, writer: Writer, known: Entry | None) -> Entry | None:
+    """Store a scanned file unless it is `known`. None if it can no longer be read."""
     status = scan.files[path]
     mode = mode_of(status) or FILE
     try:
@@ -33,23 +33,18 @@ def take(source: Folder, scan: Scan, path: str, writer: Writer, known: Entry | N
     else:
         with opened:
             size = os.fstat(opened.fileno()).st_size
-            if size > 8 * MEGABYTE:
-                size = min(size, max(status.st_size, 8 * MEGABYTE))  # the size limit has seen no more than this
-                with to.writer(path, mode) if to else nullcontext() as duplicate:
-                    return Entry(mode, writer.add_stream(size, _chunks(opened, size, duplicate)))
+            if size > STREAMED:
+                size = min(size, max(status.st_size, STREAMED))  # the size limit has seen no more than this
+                return Entry(mode, writer.add_stream(size, _chunks(opened, size)))
             data = opened.read(size)
-    if to:
-        to.create(path, mode, data)
     return Entry(mode, known.blob if known and known.blob == blob_id(data) else writer.add(data))
 
 
-def _chunks(file: BinaryIO, size: int, duplicate: BinaryIO | None) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
     while size:
         # Git has been told the size. A file that shrinks meanwhile is padded, and read again by the next snapshot.
         chunk = file.read(min(size, MEGABYTE)) or bytes(min(size, MEGABYTE))
         size -= len(chunk)
-        if duplicate:
-            duplicate.write(chunk)
         yield chunk
 
 
@@ -72,15 +67,25 @@ class WorkingCopy:
         self.path = state / name
         self._state, self._layout, self._snapshots = state, layout, snapshots
         self._tree = layout.base
-        self._stamps: dict[str, _Stamp] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._looks: dict[str, Look] = {}  # between them they hold every file of the tree, unless there are none
+        self._looked_at = 0
         self._pinned: list[str] = []
         self._scanner: Scanner | None = None
+
+    def fill(self) -> None:
+        """Write the base into a copy that has none of it yet."""
+        with Folder(self.path) as folder:
+            for path, entry in self._snapshots.listing(self._tree).items():
+                folder.create(path, entry.mode, self._snapshots.read(entry.blob))
+        self.assume_base()
 
     def assume_base(self) -> None:
         """Record the files of a copy that has just been made and that nothing else has touched."""
         now = self._now()
         with Folder(self.path) as folder:
-            self._remember(self._scan(folder), now)
+            scan = self._scan(folder)
+        self._remember(scan, now, is_whole=scan.files.keys() == self._snapshots.listing(self._tree).keys())
 
     def snapshot(self) -> str:
         if not self.path.is_dir():
@@ -89,20 +94,19 @@ class WorkingCopy:
         last = self._snapshots.listing(self._tree)
         with Folder(self.path, READ) as folder, Writer(self._snapshots) as writer:
             scan = self._scan(folder)
-            stamps = {path: _stamp(status) for path, status in scan.files.items()}
-            if stamps == self._stamps and len(stamps) == len(last):
-                return self._tree
-            listing = {}
-            for path, stamp in stamps.items():
-                entry = last.get(path)
-                if entry is None or self._stamps.get(path) != stamp:
-                    entry = take(folder, scan, path, writer, entry, None)
-                if entry:
-                    listing[path] = entry
+            edits: dict[str, Entry | None] = dict.fromkeys(self._vanished(scan, last))
+            for path, status in scan.files.items():
+                known = last.get(path)
+                is_same = known and self._stamps.get(path) == stamp_of(status)
+                if not is_same and (entry := take(folder, scan, path, writer, known)) != known:
+                    edits[path] = entry
+            is_whole = not scan.unreadable and all(edits.get(path, path in last) for path in scan.files)
             if forbidden := set(scan.unreadable):  # not known to have changed, let alone to be deleted
-                listing |= {path: last[path] for path in last if not forbidden.isdisjoint((path, *parents(path)))}
-            self._tree = writer.tree(self._tree, listing)
-        self._remember(scan, now)
+                edits = {p: entry for p, entry in edits.items() if entry or forbidden.isdisjoint((p, *parents(p)))}
+            self._tree = writer.edited(self._tree, edits)
+        for path in edits:
+            self._stamps.pop(path, None)
+        self._remember(scan, now, is_whole=is_whole)
         return self._tree
 
     def restore(self, tree: str) -> None:
@@ -145,7 +149,7 @@ class WorkingCopy:
         present = {}
         for path, status in self._make_scanner(max_mb=1 << 40).scan(folder).files.items():
             present[path] = stale
-            if path in last and self._stamps.get(path) == _stamp(status):
+            if path in last and self._stamps.get(path) == stamp_of(status):
                 present[path] = last[path]
             elif path in wanted and status.st_size <= 2 * self._layout.max_mb * MEGABYTE:
                 mode = mode_of(status) or FILE
@@ -178,9 +182,12 @@ class WorkingCopy:
         return scanner
 
     def _scan(self, folder: Folder) -> Scan:
-        self._scanner = self._scanner or self._make_scanner(2 * self._layout.max_mb)
+        if self._scanner is None:  # other files may count now
+            self._scanner, self._looks = self._make_scanner(2 * self._layout.max_mb), {}
+        # What changed in the tick in which it was read could change again and look the same.
+        known = {here: look for here, look in self._looks.items() if look.newest < self._looked_at}
         try:
-            return self._scanner.scan(folder)
+            return self._scanner.scan(folder, known=known)
         except TooLargeError as error:
             raise SmolforgeError(
                 f"The project has grown too large to record: {error}. Delete what is not needed or add it to "
@@ -193,10 +200,19 @@ class WorkingCopy:
         clock.touch()
         return clock.stat().st_ctime_ns
 
-    def _remember(self, scan: Scan, now: int) -> None:
-        # A file changed in the tick in which it was read could change again and look the same.
-        self._stamps = {path: _stamp(status) for path, status in scan.files.items() if status.st_ctime_ns < now}
+    def _vanished(self, scan: Scan, last: Listing) -> list[str]:
+        """The files of the last snapshot that are in neither a folder that was listed nor one that is as it was."""
+        if not self._looks:
+            return [path for path in last if path not in scan.files]
+        changed = ((here, look) for here, look in self._looks.items() if scan.looks.get(here) is not look)
+        paths = (f"{here}/{name}" if here else name for here, look in changed for name in look.stamps)
+        return [path for path in paths if path in last and path not in scan.files]
 
-
-def _stamp(status: os.stat_result) -> _Stamp:
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode
+    def _remember(self, scan: Scan, now: int, *, is_whole: bool) -> None:
+        """`is_whole`: the tree has just the files that the scan met. If not, the next one lists every folder."""
+        self._looks, self._looked_at = scan.looks if is_whole else {}, now
+        for path, status in scan.files.items():
+            if status.st_ctime_ns < now:
+                self._stamps[path] = stamp_of(status)
+            else:
+                self._stamps.pop(path, None)

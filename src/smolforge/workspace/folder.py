@@ -66,12 +66,7 @@ class Folder:
 
     def reader(self, path: str) -> BinaryIO:
         """Open a regular file."""
-        above, name = self._locate(path)
-        descriptor = self._open_claiming(above, name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, stat.S_IRUSR)
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.close(descriptor)
-            raise FileNotFoundError(errno.ENOENT, "Not a regular file", path)
-        return open(descriptor, "rb", buffering=0)
+        return open(self._open_file(path)[0], "rb", buffering=0)
 
     def read(self, path: str, mode: str = FILE) -> bytes:
         """A file's content, or where a link points."""
@@ -80,6 +75,14 @@ class Folder:
             return os.fsencode(os.readlink(name, dir_fd=above))
         with self.reader(path) as file:
             return file.read()
+
+    def start_of(self, path: str, most: int) -> bytes:
+        """So many bytes of a regular file, in as few steps as can be."""
+        descriptor, size = self._open_file(path)
+        try:
+            return os.read(descriptor, min(size, most))
+        finally:
+            os.close(descriptor)
 
     @contextmanager
     def writer(self, path: str, mode: str) -> Iterator[BinaryIO]:
@@ -156,6 +159,15 @@ class Folder:
     def _locate(self, path: str, *, make: bool = False) -> tuple[int, str]:
         folder, _, name = path.rpartition("/")
         return self.descriptor(folder, make=make), name
+
+    def _open_file(self, path: str) -> tuple[int, int]:
+        """A descriptor, and the file's size."""
+        above, name = self._locate(path)
+        descriptor = self._open_claiming(above, name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, stat.S_IRUSR)
+        if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            os.close(descriptor)
+            raise FileNotFoundError(errno.ENOENT, "Not a regular file", path)
+        return descriptor, status.st_size
 
     def _enter(self, above: int | None, name: str) -> int:
         descriptor = self._open_claiming(above, name, _FOLDER, self._claim)

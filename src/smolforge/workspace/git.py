@@ -3,9 +3,10 @@
 import os
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from smolforge.seams import SmolforgeError, UsageError
 
@@ -19,8 +20,7 @@ class GitError(SmolforgeError):
     """Git failed."""
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     options: tuple[str, ...]
     env: Mapping[str, str]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 LITTER = (
     *("__pycache__/", "*.py[co]", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/"),
@@ -39,13 +39,16 @@ class Patterns:
     """The lines of one .gitignore. As in git, a path is judged by itself: the caller stops at an ignored folder."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        rules = [rule for line in lines if (rule := _parse(line))][::-1]  # the last line that matches decides
-        self._verdicts = [verdict for _, verdict in rules]
-        self._match = re.compile("|".join(f"({regex})" for regex, _ in rules) or _NOTHING, re.DOTALL).fullmatch
+        self._lines = [line for line in map(_trimmed, lines) if line][::-1]  # the last line that matches decides
+        self._may_match = re.compile("|".join(map(_hint, self._lines)) or _NOTHING).search
 
     def decide(self, path: str, is_folder: bool) -> bool | None:
-        found = self._match(f"{path}/" if is_folder else path)
-        return self._verdicts[found.lastindex - 1] if found and found.lastindex else None
+        found = self._may_match(path) and self._pattern.fullmatch(f"{path}/" if is_folder else path)
+        return not self._lines[found.lastindex - 1].startswith("!") if found and found.lastindex else None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(f"({_regex(line)})" for line in self._lines), re.DOTALL)
 
 
 # A layer is the patterns of one file, with the length of its folder's path and what to put in that path's place.
@@ -75,13 +78,22 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
 
 
-def _parse(line: str) -> tuple[str, bool] | None:
+def _trimmed(line: str) -> str:
+    """Empty if the line holds no pattern."""
     line = line.removesuffix("\r")
     trimmed = line.rstrip(" ")
     escaped_space = (len(trimmed) - len(trimmed.rstrip("\\"))) % 2
     line = line[: len(trimmed) + escaped_space]
-    if not line.strip("!/") or line.startswith("#"):
-        return None
+    return line if line.strip("!/") and not line.startswith("#") else ""
+
+
+def _hint(line: str) -> str:
+    """The longest plain text in a pattern. Most paths lack it, which is far quicker to find out."""
+    plain = re.split(r"[\\\[]", line.removeprefix("!"))[0]
+    return re.escape(max(re.split(r"[*?/]", plain), key=len))
+
+
+def _regex(line: str) -> str:
     glob = line.removeprefix("!").removesuffix("/")
     tokens = _TOKEN.findall(glob.removeprefix("/"))  # a slash in brackets divides nothing
     parts = "".join("\0" if token == "/" else token for token in tokens).split("\0") if "/" in glob else ["**", glob]
@@ -93,7 +105,7 @@ def _parse(line: str) -> tuple[str, bool] | None:
             runs.append("")
         else:
             runs[-1] += _name(part) + r"(?:/|\Z)"
-    return _joined(runs, "(?:[^/]++/)*") + ("(?<=/)" if line.endswith("/") else ""), not line.startswith("!")
+    return _joined(runs, "(?:[^/]++/)*") + ("(?<=/)" if line.endswith("/") else "")
 
 
 def _name(glob: str) -> str:

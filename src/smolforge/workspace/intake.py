@@ -1,18 +1,20 @@
-"""Makes the first snapshot and the copy from the user's folder, or refuses the folder."""
+"""Makes the first snapshot and the frame of the copy from the user's folder, or refuses the folder."""
 
 import os
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from smolforge.seams import Mount, UsageError
-from smolforge.workspace import history, mounts, stamps
-from smolforge.workspace.copies import furnish, take
+from smolforge.workspace import first, history, mounts, stamps
+from smolforge.workspace.chores import Chore
+from smolforge.workspace.copies import furnish
 from smolforge.workspace.folder import Folder
 from smolforge.workspace.layout import Layout
 from smolforge.workspace.paths import folders_of, shown
 from smolforge.workspace.repository import Repository, global_ignores, tracked_in
 from smolforge.workspace.scan import MEGABYTE, Scan, Scanner, TooLargeError
-from smolforge.workspace.snapshots import EMPTY_TREE, Snapshots, Writer
+from smolforge.workspace.snapshots import EMPTY_TREE, Snapshots
 
 _SAMPLE = 2000  # files to measure in a folder that is refused anyway
 
@@ -34,17 +36,38 @@ def refuse_unfit(root: Path) -> None:
         raise UsageError(f"{root} {what} (at least {_sample(root)}), which is too much to show a model. {way_out}")
 
 
-def take_in(root: Path, state: Path, snapshots: Snapshots, include: tuple[str, ...], max_mb: int) -> Layout:
+def take_in(
+    root: Path,
+    state: Path,
+    snapshots: Snapshots,
+    include: tuple[str, ...],
+    max_mb: int,
+    earlier: Callable[[], Path | None],
+) -> tuple[Layout, Scan]:
+    """The copy gets all but the snapshot's own files."""
     repository, began = Repository.find(root), stamps.now()
     outer, private = rules_for(root, state, repository)
-    scanner = Scanner(outer, private, max_mb)
+    scan, seen, base = Scan(), stamps.Stamps(EMPTY_TREE), EMPTY_TREE
+    is_top = repository is not None and not repository.prefix
+    borrowing = Chore(history.borrow, state / "template", repository) if repository and is_top else None
+    try:
+        if root.exists():
+            with Folder(root) as source:
+                scan = survey(root, source, Scanner(outer, private, max_mb), repository)
+                seen, lender = (
+                    stamps.Stamps.of(base, scan, began),
+                    earlier() if scan.size >= first.SHARED_FROM else None,
+                )
+                base = first.store(source, scan, seen.files, snapshots, state, lender)
+    finally:
+        if borrowing:
+            borrowing.wait()
     (state / "copy").mkdir()
     with Folder(state / "copy") as copy:
-        scan, base = _copy(root, scanner, repository, snapshots, copy) if root.exists() else (Scan(), EMPTY_TREE)
         extras = mounts.choose(root, scan, include, private, state)
         inside = [mount for mount in extras.mounts if mount.target.is_relative_to(root)]
         points = {str(mount.target.relative_to(root)): mount.source.is_dir() for mount in inside}
-        for_git = _prepare_history(state, repository, snapshots, base)
+        for_git = borrowing.result() if borrowing else _invent_history(state, repository, snapshots, base)
         history.exclude(state / "template", list(points))
         layout = Layout(
             root=str(root),
@@ -58,9 +81,9 @@ def take_in(root: Path, state: Path, snapshots: Snapshots, include: tuple[str, .
             mount_points=points,
         )
         furnish(copy, layout, state)
-    stamps.Stamps.of(base, scan, began).save(state)
+    stamps.Stamps(base, seen.files).save(state)
     layout.save(state)
-    return layout
+    return layout, scan
 
 
 def rules_for(root: Path, state: Path, repository: Repository | None) -> tuple[list[tuple[str, str]], list[str]]:
@@ -79,18 +102,7 @@ def survey(root: Path, source: Folder, scanner: Scanner, repository: Repository 
         ) from None
 
 
-def _copy(
-    root: Path, scanner: Scanner, repository: Repository | None, snapshots: Snapshots, copy: Folder
-) -> tuple[Scan, str]:
-    with Folder(root) as source, Writer(snapshots) as writer:
-        scan = survey(root, source, scanner, repository)
-        listing = {path: entry for path in scan.files if (entry := take(source, scan, path, writer, None, copy))}
-        return scan, writer.tree(EMPTY_TREE, listing)
-
-
-def _prepare_history(state: Path, repository: Repository | None, snapshots: Snapshots, base: str) -> list[Mount]:
-    if repository and not repository.prefix:
-        return history.borrow(state / "template", repository)
+def _invent_history(state: Path, repository: Repository | None, snapshots: Snapshots, base: str) -> list[Mount]:
     # The history of the repository above would show the model every folder beside the one that it was given.
     if repository and repository.index:
         from smolforge.workspace.revision import import_revision

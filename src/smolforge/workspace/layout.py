@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from smolforge.seams import Mount, UsageError
@@ -28,7 +28,7 @@ class Layout:
             raise UsageError(f"The run's files in {state} are gone or damaged ({error}). Start a new run.") from None
 
     def save(self, state: Path) -> None:
-        save_json(state / "workspace.json", asdict(self))
+        save_json(state / "workspace.json", vars(self))
 
     def as_mounts(self) -> tuple[Mount, ...]:
         """Those whose source is still there: a run may be opened long after it was made."""

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from smolforge.seams import Mount
 from smolforge.workspace.ignore import LITTER, SECRETS, named, patterns
@@ -20,8 +21,7 @@ _MOST_ENTRIES = 100_000  # looked at inside ignored folders
 _MOST_ENVIRONMENTS = 20  # an ignored folder with more entries than this is not a folder of environments
 
 
-@dataclass
-class Extras:
+class Extras(Struct):
     mounts: list[Mount] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 

@@ -5,12 +5,14 @@ import os
 import re
 import subprocess
 import threading
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple, Self, cast
 
+from smolforge.workspace import packs
 from smolforge.workspace.git import Git, GitError, make_repository, quoted, records
 from smolforge.workspace.paths import shown
 
@@ -52,8 +54,11 @@ class Snapshots:
         if not git_dir.exists():
             make_repository(git_dir, _CONFIG)
         self.objects = git_dir / "objects"
+        self.packs = self.objects / "pack"
+        self.places: dict[str, packs.Place] = {}  # of the blobs that can be read without git
         self.git = Git.private(git_dir)
         self._listings: dict[str, Listing] = {}
+        self._files: tuple[str, SnapshotFiles] | None = None
         self._reader: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self.packing = threading.Lock()  # git refuses to finish two equal packs at once
@@ -66,6 +71,12 @@ class Snapshots:
             found = parse_tree(self._on_trees(("ls-tree", "-r", "-z"), tree))
         self.remember(tree, found)
         return found
+
+    def files(self, tree: str) -> "SnapshotFiles":
+        """The latest is kept, since sorting the paths of a large project takes a while."""
+        if (found := self._files) is None or found[0] != tree:
+            found = self._files = tree, SnapshotFiles(self, tree)
+        return found[1]
 
     def remember(self, tree: str, listing: Listing) -> None:
         with self._lock:
@@ -85,6 +96,9 @@ class Snapshots:
         return list(map(int, self.git.run("cat-file", "--batch-check=%(objectsize)", feed=names).split()))
 
     def read(self, blob: str) -> bytes:
+        if place := self.places.get(blob):
+            with suppress(OSError, zlib.error):  # git will say what is wrong
+                return packs.read(self.packs, place)
         with self._lock:
             # Put back only after a whole answer: one that was interrupted would be taken for the next.
             reader, self._reader = self._reader, None
@@ -153,13 +167,27 @@ class Writer:
 
     def tree(self, parent: str, listing: Listing) -> str:
         """Store the listing as a snapshot. The nearer it is to `parent`, the less work that is."""
-        edits = difference(self._snapshots.listing(parent), listing)
+        return self._tree(parent, difference(self._snapshots.listing(parent), listing), listing)
+
+    def edited(self, parent: str, edits: Edits) -> str:
+        """Store the snapshot that these edits make of `parent`."""
+        if not edits:
+            return parent
+        listing = dict(self._snapshots.listing(parent))
+        for path, entry in edits.items():
+            if entry:
+                listing[path] = entry
+            else:
+                del listing[path]
+        return self._tree(parent, edits, listing)
+
+    def _tree(self, parent: str, edits: Edits, listing: Listing) -> str:
         if not edits or not listing:
             return parent if listing else EMPTY_TREE
         self._send(b"commit refs/new\ncommitter smolforge <> 0 +0000\ndata 0\n")
         if parent != EMPTY_TREE:
             self._send(b'M 040000 %b ""\n' % parent.encode())
-        for path, entry in edits.items():
+        for path, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):  # a file may become a folder
             action = f"M {entry.mode} {entry.blob}" if entry else "D"
             self._send(b"%b %b\n" % (action.encode(), quoted(path)))
         # Nothing is ever pruned here, so no ref is needed, and without one two writers cannot collide.

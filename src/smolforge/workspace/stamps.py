@@ -3,8 +3,9 @@
 import json
 import os
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field, structs
 
 from smolforge.workspace.layout import Layout, save_json
 from smolforge.workspace.scan import Scan
@@ -14,8 +15,7 @@ _FILE = "folder.json"
 SETTLED_NS = 3 * 10**9
 
 
-@dataclass(frozen=True)
-class Stamps:
+class Stamps(Struct, frozen=True):
     tree: str
     files: dict[str, str] = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ class Stamps:
         return self.files.get(path) == _stamp(status)
 
     def save(self, state: Path) -> None:
-        save_json(state / _FILE, vars(self))
+        save_json(state / _FILE, structs.asdict(self))
 
 
 def now() -> int:

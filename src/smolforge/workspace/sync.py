@@ -33,7 +33,7 @@ def take_again(state: Path, layout: Layout, snapshots: Snapshots) -> str:
         for path, status in scan.files.items():
             entry = last.get(path)
             if entry is None or not known.match(path, status):
-                entry = take(source, scan, path, writer, entry, None)
+                entry = take(source, scan, path, writer, entry)
             if entry:
                 listing[path] = entry
         if forbidden := set(scan.unreadable):  # not known to have changed, let alone to be deleted

@@ -38,7 +38,8 @@ def rebuild(state: Path, description: bytes, data: bytes) -> None:
 def pack(snapshots: Snapshots, trees: Sequence[str], known: Sequence[str]) -> bytes:
     if not (wanted := set(trees) - {*known, EMPTY_TREE}):
         return b""
-    with snapshots.git.start("pack-objects", "--quiet", "--revs", "--window=0", "--stdout") as git:
+    anew = "--no-reuse-object"  # the first snapshot is stored uncompressed
+    with snapshots.git.start("pack-objects", "--quiet", "--revs", "--window=0", anew, "--stdout") as git:
         assert git.stdin and git.stdout and git.stderr
         git.stdin.write(_revisions(sorted(wanted), known))
         git.stdin.close()
