@@ -66,7 +66,8 @@ def _compare(agents: list[Agent], rounds: int, skip: str | None, scratch: Path, 
     runners = [Runner(agent, install.program(agent, folders[agent.name]), work / agent.name, env) for agent in agents]
     samples = measure(runners, rounds, time=skip != "time", memory=skip != "memory")
     samples["install"] = {name: [install.size(folder)] for name, folder in folders.items()}
-    text = f"{tables(samples)}\n\n{_conditions(rounds, node)}"
+    samples["uncompiled"] = {name: [install.size(folder, bytecode=False)] for name, folder in folders.items()}
+    text = f"{tables(samples)}\n\n{_conditions(rounds, skip, node)}"
     click.echo(text)
     if write and not skip and len(agents) == len(AGENTS):
         PAGE.write_text(between_markers(PAGE.read_text(), text))
@@ -74,14 +75,15 @@ def _compare(agents: list[Agent], rounds: int, skip: str | None, scratch: Path, 
     return all(bar.held for bar in bars(samples))
 
 
-def _conditions(rounds: int, node: Path | None) -> str:
+def _conditions(rounds: int, skip: str | None, node: Path | None) -> str:
+    taken = {"time": rounds, "memory": min(rounds, MEMORY_ROUNDS)}
+    counts = ", ".join(f"{count} for {kind}" for kind, count in taken.items() if kind != skip)
     runtimes = f"Python {platform.python_version()}"
     if node:
         runtimes += f" and Node {install.call(node / 'node', '--version').lstrip('v')}"
     return (
         f"Measured in {time.strftime('%B %Y')} on {len(os.sched_getaffinity(0))} {platform.machine()} cores, with "
-        f"{runtimes}.\nMedians of {rounds} rounds for time, with the range in brackets, and of "
-        f"{min(rounds, MEMORY_ROUNDS)} for memory."
+        f"{runtimes}.\nFigures are medians, with ranges in brackets. Rounds: {counts}."
     )
 
 

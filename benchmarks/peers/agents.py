@@ -68,7 +68,7 @@ PI = Agent(
     version="1.10.0",
     arguments=["--provider", "scripted", "--model", MODEL, "--print", REQUEST],
     shell=Shell("bash"),
-    env={"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
+    env={"PI_OFFLINE": "1"},
     files={".pi/agent/models.json": json.dumps({"providers": {"scripted": PI_PROVIDER}})},
 )
 MINI = Agent(

@@ -49,9 +49,10 @@ def project_environment(scratch: Path) -> Path:
     return _once(folder, lambda: _pip(folder, "--constraint", ROOT / "constraints.txt", "pytest"))
 
 
-def size(folder: Path) -> int:
+def size(folder: Path, *, bytecode: bool = True) -> int:
     """Bytes on disk, as `du` counts them: links are not followed, and a file with two names counts once."""
-    entries = (Path(parent, name).lstat() for parent, folders, files in os.walk(folder) for name in folders + files)
+    paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files)
+    entries = (path.lstat() for path in paths if bytecode or "__pycache__" not in path.parts)
     return 512 * sum({entry.st_ino: entry.st_blocks for entry in entries}.values())
 
 

@@ -32,6 +32,7 @@ MEASURES = {
     "flood_largest": Measure("Largest process, 200 MB printed", "MB", 1e-6),
     "request": Measure("First request", "bytes", 1),
     "install": Measure("Install", "MB", 1e-6),
+    "uncompiled": Measure("Install less Python's bytecode", "MB", 1e-6),
 }
 # A measure, the most that smolforge may take, and the peers of whose best figure that is a share.
 SHARES = [
@@ -64,7 +65,7 @@ def bars(samples: Samples) -> Iterator[Bar]:
         if all(agent.name in figures for agent in (SMOLFORGE, *peers)):
             ratio = figures[SMOLFORGE.name] / min(figures[peer.name] for peer in peers)
             whom = ("the lighter of " if peers[1:] else "") + " and ".join(peer.title for peer in peers)
-            yield Bar(MEASURES[name].title, f"at most {share} of {whom}", f"{ratio:.3f}", ratio <= share)
+            yield Bar(MEASURES[name].title, f"at most {share} of {whom}", f"{ratio:#.3g}", ratio <= share)
     for name, limit, word in LIMITS:
         if (figure := medians(samples, name).get(SMOLFORGE.name)) is not None:
             measure = MEASURES[name]
