@@ -13,9 +13,9 @@ import tarfile
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from smolforge.completion import LOCAL_TOKENS, REMOTE_TOKENS, Completer
@@ -31,7 +31,7 @@ class Mask:
     path: str
     line: int
     symbol: str
-    answer: str  # the line without its indentation
+    answer: str  # the line from the symbol on
     text: str  # the file without the answer
     offset: int
 
@@ -49,8 +49,8 @@ def fetch(scratch: Path) -> Path:
     return project
 
 
-def first_calls(text: str) -> list[tuple[int, str]]:
-    """One-line statements in functions that hold the file's first use of a name from the project, as a call."""
+def first_calls(text: str) -> list[tuple[int, int, str]]:
+    """Calls that are the file's first use of a name from the project, in one-line statements in functions."""
     tree, lines = ast.parse(text), text.split("\n")
     imports = (node for node in tree.body if isinstance(node, ast.ImportFrom))
     ours = {a.asname or a.name for n in imports if n.level or n.module.startswith("django") for a in n.names}
@@ -61,9 +61,13 @@ def first_calls(text: str) -> list[tuple[int, str]]:
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
     found = set()
     for statement in (node for function in functions for node in ast.walk(function) if isinstance(node, SIMPLE)):
-        if lines[statement.lineno - 1].strip() == ast.get_source_segment(text, statement):
-            called = (ast.unparse(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call))
-            found |= {(statement.lineno, name) for name in called if firsts.get(name) == statement.lineno}
+        line = lines[statement.lineno - 1].encode()
+        if (
+            statement.end_lineno == statement.lineno
+            and line.strip() == line[statement.col_offset : statement.end_col_offset]
+        ):
+            calls = ((node, ast.unparse(node.func)) for node in ast.walk(statement) if isinstance(node, ast.Call))
+            found |= {(call.lineno, call.col_offset, name) for call, name in calls if firsts.get(name) == call.lineno}
     return sorted(found)
 
 
@@ -75,23 +79,28 @@ def masks(project: Path, seed: int, *, tuning: bool) -> Iterator[Mask]:
     for path in chance.sample(paths, len(paths)):
         text = (project / path).read_text()
         if calls := first_calls(text):
-            (line, symbol), lines = chance.choice(calls), text.split("\n")
-            answer = lines[line - 1].strip()
+            (line, column, symbol), lines = chance.choice(calls), text.split("\n")
+            answer = lines[line - 1].encode()[column:].decode()
             before = "\n".join(lines[:line]).removesuffix(answer)
             yield Mask(path, line, symbol, answer, "\n".join([before, *lines[line:]]), len(before))
 
 
-def match(project: Path, ledger: Path, chosen: list[Mask], seconds: float) -> None:
+def match(project: Path, ledger: Path, chosen: list[Mask], model: str, seconds: float) -> None:
     rows = [json.loads(line) for line in ledger.read_text().splitlines()] if ledger.exists() else []
     done, end = {(row["path"], row["context"]) for row in rows}, time.monotonic() + seconds
-    for context in (True, False):
-        with closing(Completer(project, {"model": "local", "no_context": not context}, ignore)) as completer:
-            for mask in chosen:
-                if (mask.path, context) not in done and time.monotonic() < end:
-                    rows.append(attempt(completer, mask) | {"context": context})
-                    with ledger.open("a") as file:
-                        print(json.dumps(rows[-1]), file=file)
-                    print(f"{'=' if rows[-1]['exact'] else ' '} {mask.answer}\n  {rows[-1]['line']}", flush=True)
+    with ExitStack() as stack:
+        arms = {
+            context: stack.enter_context(
+                closing(Completer(project, {"model": model, "no_context": not context}, ignore))
+            )
+            for context in (True, False)
+        }
+        for mask, context in product(chosen, arms):
+            if (mask.path, context) not in done and time.monotonic() < end:
+                rows.append(attempt(arms[context], mask) | {"context": context})
+                with ledger.open("a") as file:
+                    print(json.dumps(rows[-1]), file=file)
+                print(f"{mask.answer}\n  {'with:' if context else 'without:':9}{rows[-1]['line']}", flush=True)
     report([row for row in rows if row["path"] in {mask.path for mask in chosen}])
 
 
@@ -103,7 +112,11 @@ def attempt(completer: Completer, mask: Mask) -> dict:
     result = completer.complete(*place)
     line = result.text.partition("\n")[0].strip()
     return {
-        "path": mask.path, "at": mask.line, "answer": mask.answer, "line": line, "model": result.model,
+        "path": mask.path,
+        "at": mask.line,
+        "answer": mask.answer,
+        "line": line,
+        "model": result.model,
         "exact": line == mask.answer,
         "calls": re.search(rf"(?<![\w.]){re.escape(mask.symbol)}\(", line) is not None,
         "twin": mask.answer in gap.marked(),  # the same line is written elsewhere, and was shown
@@ -160,6 +173,7 @@ def main() -> None:
     parser.add_argument("scratch", type=Path, help="a folder for Django and the answers")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lines", type=int, default=60)
+    parser.add_argument("--model", default="local")
     parser.add_argument("--tuning", action="store_true", help="draw from the files that are never measured")
     parser.add_argument("--seconds", type=float, default=3600, help="stop asking then; a later call goes on")
     given = parser.parse_args()
@@ -169,7 +183,8 @@ def main() -> None:
         speed(project, given.seed)
     else:
         chosen = list(islice(masks(project, given.seed, tuning=given.tuning), given.lines))
-        match(project, scratch / f"answers-{given.seed}{'-tuning' * given.tuning}.jsonl", chosen, given.seconds)
+        name = re.sub(r"\W", "-", f"answers-{given.model}-{given.seed}{'-tuning' * given.tuning}")
+        match(project, scratch / f"{name}.jsonl", chosen, given.model, given.seconds)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import MappingProxyType
 
@@ -25,7 +25,7 @@ from smolforge.workspace.paths import shown
 
 __all__ = ["MAX_FILE_BYTES", "Completer", "Completion", "complete", "locate"]
 
-LOCAL_TOKENS, REMOTE_TOKENS = 560, 2000  # in a prompt
+LOCAL_TOKENS, REMOTE_TOKENS = 400, 2000  # in a prompt
 LOCAL_OUTPUT, REMOTE_OUTPUT = 48, 256
 MIN_TOKENS, MAX_TOKENS = 200, 32_000
 
@@ -82,7 +82,8 @@ class Completer:
         except WithheldError as error:
             return Completion(reason=str(error).rstrip("."))
         gap = self._gap(cursor, buffers)
-        answer = self._asker.ask(gap, lambda written: trimming.is_enough(written, cursor), cancel or threading.Event())
+        until, chores = partial(trimming.is_enough, cursor=cursor), () if self._index is None else self._index.sweep()
+        answer = self._asker.ask(gap, until, cancel or threading.Event(), chores)
         if answer is None:
             return Completion(reason="the request was cancelled")
         reply, method = answer

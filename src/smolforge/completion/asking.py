@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from typing import Any, Literal
@@ -43,14 +43,19 @@ class Asker:
         self._dropped = threading.Event()  # the job's answer is not wanted
         self._is_closed = False
 
-    def ask(self, gap: Gap, until: Callable[[str], bool], cancel: threading.Event) -> tuple[Reply, Method] | None:
-        """None if it was cancelled. Raises ProviderError."""
+    def ask(
+        self, gap: Gap, until: Callable[[str], bool], cancel: threading.Event, chores: Iterable[object] = ()
+    ) -> tuple[Reply, Method] | None:
+        """None if it was cancelled. Steps of `chores` are taken while it waits. Raises ProviderError."""
         if not self._await(cancel) or cancel.is_set():  # a dropped job may still be loading the model
             return None
         self._dropped.clear()
         job = self._job = Future()
         threading.Thread(target=self._work, args=(job, gap, until), daemon=True).start()
         try:
+            for _ in chores:
+                if job.done() or cancel.is_set():
+                    break
             return job.result() if self._await(cancel) else None
         finally:
             self._drop()
@@ -72,7 +77,7 @@ class Asker:
         self._dropped.set()
         for endpoint in (self._model and self._model._endpoint, self._llama):
             if endpoint and self._job and not self._job.done():
-                getattr(endpoint, "interrupt", bool)()
+                endpoint.interrupt()
 
     def _release(self) -> None:
         opened, self._model, self._llama, self._infills = (self._model, self._llama), None, None, None

@@ -8,16 +8,16 @@ from smolforge.completion import similar
 from smolforge.completion.cursor import Cursor
 from smolforge.completion.focus import Focus
 from smolforge.completion.index import Index
-from smolforge.completion.source import MAX_LINE, Source, Symbol
+from smolforge.completion.source import MAX_LINE, Symbol, unwrapped
 from smolforge.completion.symbols import Reach
 from smolforge.models.infill import Gap, Snippet
-from smolforge.outline.kinds import language
+from smolforge.outline import definitions
 from smolforge.text import tokens
 
 # Shares of the budget. The lines above the cursor get all that is left, which is at least a quarter.
-LINE, TYPED, BELOW, IMPORTS, SYMBOLS, SIMILAR = 0.08, 0.08, 0.1, 0.08, 0.16, 0.24
-MAX_BESIDE, MAX_RECENT, MAX_IMPORTED = 20, 6, 4  # files searched for similar code
-MAX_SEARCHED = 400_000  # characters in them
+LINE, TYPED, BELOW, IMPORTS, SYMBOLS, SIMILAR = 0.07, 0.07, 0.1, 0.1, 0.2, 0.22
+MAX_IMPORTS = 20
+PICKY = 40  # with this many tokens for signatures, only the best would be worth any; with twice that, half as good
 
 Redact = Callable[[str], str]
 
@@ -29,8 +29,8 @@ class _Purse:
         self.room, self.spent, self._redact = int(room), 0, redact
 
     def buy(self, text: str, extra: int = 0) -> str | None:
-        if self.spent + len(text) // 3 > self.room:
-            return None
+        if self.spent + extra + len(text) // 3 > self.room or self.spent + extra + tokens(text) >= self.room:
+            return None  # before the slower search for secrets
         text = self._redact(text)
         if self.spent + (price := tokens(text) + 1 + extra) > self.room:
             return None
@@ -59,14 +59,13 @@ def gather(cursor: Cursor, index: Index | None, budget: int, redact: Redact) -> 
         reach, shown = Reach(index, cursor, focus), set[Symbol]()
         likely = reach.likely()
         signatures, likes = _Purse(budget * SYMBOLS, redact), _Purse(budget * SIMILAR, redact)
-        snippets = _signatures((symbol for _, symbol in likely), shown, signatures)
+        least = likely[0][0] * PICKY / signatures.room if likely else 0
+        snippets = _signatures((symbol for score, symbol in likely if score > least), shown, signatures)
         likes.room += signatures.room - signatures.spent
         snippets += _similar(cursor, index, focus, [symbol for _, symbol in likely], likes)
         typed = _signatures(reach.typed(), shown, _Purse(budget * TYPED, redact))
         room -= signatures.spent + likes.spent + int(budget * TYPED)
-    wanted = sorted(focus.imports, key=lambda each: -max(map(focus.interest, each.names), default=0))
-    lines = {each.text: each.line for each in wanted if each.line < len(cursor.above)}
-    imports = sorted((line, text) for statement, line in lines.items() if (text := head.buy(statement)))
+    imports = _imports(cursor, focus, head)
     above = _above(cursor, focus, imports, _Purse(room - head.spent, redact))
     return Gap(cursor.path, (*snippets, *typed), "\n".join([*above, left]), after)
 
@@ -78,17 +77,35 @@ def _own_line(cursor: Cursor, room: int, redact: Redact) -> tuple[str, str]:
     return left, right
 
 
+def _imports(cursor: Cursor, focus: Focus, purse: _Purse) -> list[tuple[int, str]]:
+    """The likeliest of those above the cursor, with their lines."""
+    ranked = sorted(focus.imports, key=lambda each: -max(map(focus.interest, each.names), default=0))
+    distinct = {each.text: each for each in ranked[:MAX_IMPORTS] if each.line < len(cursor.above)}.values()
+    bought = purse.lines(map(focus.briefly, distinct))
+    return sorted((each.line, text) for each, text in zip(distinct, bought, strict=False))
+
+
 def _above(cursor: Cursor, focus: Focus, imports: list[tuple[int, str]], purse: _Purse) -> list[str]:
     """The lines up to the cursor. Of those that are cut off, the imports and the heads of the open blocks are kept."""
-    room, purse.room = purse.room, purse.room // 3
-    heads = {number: text for number in focus.heads if (text := purse.buy(cursor.above[number]))}
-    purse.room, kept = room, list[str]()
-    for number in reversed(range(len(cursor.above))):
-        if not (line := [heads.pop(number)] if number in heads else purse.lines([cursor.above[number]])):
+    room, purse.room = purse.room, purse.room // 2
+    heads = {}  # by the line after them
+    for number in sorted(focus.heads, key=lambda n: (not definitions.names(cursor.path, cursor.above[n]), -n)):
+        head, length = unwrapped(cursor.above, number)
+        if text := purse.buy(head):
+            heads[number + length] = number, text
+    purse.room, start, kept = room, len(cursor.above), list[str]()
+    while start:
+        if start in heads:
+            start, text = heads.pop(start)
+            kept.append(text)
+        elif line := purse.lines([cursor.above[start - 1]]):
+            start -= 1
+            kept += line
+        else:
             break
-        kept += line
-    cut = [text for line, text in imports if line < len(cursor.above) - len(kept)]
-    return [*cut, *heads.values(), *reversed(kept)]
+    if "\n".join(cursor.above[:start]).count('"""') % 2:  # the end of a string would read as its start
+        del kept[next((n for n in reversed(range(len(kept))) if '"""' in kept[n]), len(kept)) :]
+    return [*(text for line, text in (*imports, *sorted(heads.values())) if line < start), *reversed(kept)]
 
 
 def _signatures(symbols: Iterable[Symbol], shown: set[Symbol], purse: _Purse) -> list[Snippet]:
@@ -107,23 +124,9 @@ def _signatures(symbols: Iterable[Symbol], shown: set[Symbol], purse: _Purse) ->
 
 
 def _similar(cursor: Cursor, index: Index, focus: Focus, likely: list[Symbol], purse: _Purse) -> list[Snippet]:
-    def kin(paths: Iterable[str], most: int) -> list[str]:
-        family = language(cursor.path) or cursor.path.rpartition(".")[2]
-        same = (path for path in paths if (language(path) or path.rpartition(".")[2]) == family)
-        return [path for path in dict.fromkeys(same) if path != cursor.path][:most]
-
-    beside = sorted(index.beside(cursor.path), key=lambda path: -focus.likeness(path.rpartition("/")[2]))
-    imported = (symbol.path for symbol in likely)
-    paths = [*kin(index.recent(), MAX_RECENT), *kin(imported, MAX_IMPORTED), *kin(beside, MAX_BESIDE)]
-    sources, size = list[Source](), 0
-    for path in dict.fromkeys(paths):
-        if size < MAX_SEARCHED and (source := index.source(path)).text:
-            sources.append(source)
-            size += len(source.text)
-    unused = [name for each in focus.imports for name in each.names if not focus.uses[name]]
     found = []
-    for passage in similar.passages(focus, unused, sources, max(5, min(15, purse.room // 30))):
-        text = dedent("\n".join(passage.lines)).strip("\n")
+    for passage in similar.passages(index, cursor.path, focus, likely, max(4, min(15, purse.room // 35))):
+        text = dedent("\n".join(line for line in passage.lines if line.strip() != '"""')).strip("\n")
         if bought := purse.buy(text, _heading(passage.path)):
             found.append(Snippet(passage.path, bought))
     return found[::-1]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from smolforge.completion.cursor import Cursor
 from smolforge.completion.source import margin_of
@@ -13,14 +14,20 @@ from smolforge.outline.words import terms
 ABOVE, BELOW = 25, 8  # lines that count as near
 REACH = 5000  # lines on each side in which a name counts as used
 MAX_IMPORTS = 200
+MAX_TAKEN = 3  # names shown of an import that is far from the cursor
 
 _IMPORT = re.compile(
     r"""\n[ \t]*+(from [\w.]++ import (?:\([^()]{0,5000}\)|.*)"""
     r"""|import (?:\([^()]{0,5000}\)|[\w ,]{0,80}\{[^{}]{0,2000}\}.*|.*)"""
     r"""|(?:pub )?use [\w\s:{},*\\]{1,5000};|mod \w++;|(?:const|let|var) [\w\s{},:$]{1,500}= require\(.*|#include .*)"""
 )
+_PROSE = re.compile(r'\n[ \t]*+(?:(?:#|//) .*|"""(?:[^"]++|"(?!""))*+""")')
+_TAKEN = re.compile(r"(?:(?<=[({])|(?<=[,{] )|(?<=import ))(?:\w+ as )?(\w+)(?:, |(?= ?[)}]|$))")
+_QUALIFIED = re.compile(r"\b(\w++)(?:\.|::)(\w+)")
 _ALIAS = re.compile(r"(\w+) as (\w+)")
 _HEAD = re.compile(r"\s*[^\s)\]}#/*\"'].*[:{(\[]\s*$")
+
+_stems = lru_cache(maxsize=1 << 14)(terms)
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,10 @@ class Focus:
     def __init__(self, cursor: Cursor) -> None:
         self.imports = _imports(cursor.path, "\n".join([*cursor.above[:REACH], *cursor.below[:REACH]]))
         self.heads = _heads(cursor)  # the lines that open the blocks around the cursor
-        self.body = _IMPORT.sub("", "\n".join(["", *cursor.above[-REACH:], *cursor.below[:REACH]]))
-        self.uses = Counter(words_of(self.body))
+        body = _PROSE.sub("", _IMPORT.sub("", "\n".join(["", *cursor.above[-REACH:], *cursor.below[:REACH]])))
+        self.uses = Counter(words_of(body))
+        around = "\n".join(line[:500] for line in (*cursor.above[-ABOVE:], *cursor.below[:BELOW]))
+        self.qualified: list[tuple[str, str]] = _QUALIFIED.findall(around)
         self.near: dict[str, float] = {}  # words, weighted by how close they are
         sides = ((reversed(cursor.above[-ABOVE:]), 1.0), (cursor.below[:BELOW], 0.9))
         weighted = [(line, most / (1 + far / 4)) for lines, most in sides for far, line in enumerate(lines)]
@@ -45,12 +54,19 @@ class Focus:
                 self.near[word] = max(weight, self.near.get(word, 0))
         self._topics: dict[str, float] = {}
         for word, weight in sorted(self.near.items(), key=lambda item: item[1]):
-            self._topics |= dict.fromkeys(terms(word), weight)
+            self._topics |= dict.fromkeys(_stems(word), weight)
 
     def likeness(self, name: str) -> float:
         """From 0 to 1, how much the parts of a name are talked of near the cursor."""
-        stems = terms(name)
+        stems = _stems(name)
         return sum(self._topics.get(stem, 0) for stem in stems) / (len(stems) + 0.5)
+
+    def briefly(self, statement: Import) -> str:
+        """The import with only the likeliest of its names."""
+        ranked = sorted(statement.names, key=lambda name: -self.interest(name))
+        spare = [name for name in ranked[1:] if self.interest(name) < 0.8] + ranked[MAX_TAKEN:]
+        text = _TAKEN.sub(lambda found: "" if found[1] in spare else found[0], statement.text)
+        return re.sub(r", ?(?=[)}]|$)", "", text) if spare else statement.text
 
     def interest(self, name: str) -> float:
         """In an imported name. One that is not used yet was most likely imported for what is being written."""
@@ -64,7 +80,7 @@ def _heads(cursor: Cursor) -> list[int]:
             break
         line = cursor.above[number]
         if len(margin_of(line)) < depth and _HEAD.match(line[:500]):
-            found.append(number)
+            found += [] if line.strip(" \t}{:") in ("else", "try", "finally") else [number]
             depth = len(margin_of(line))
     return found[::-1]
 

@@ -3,12 +3,13 @@
 import os
 import time
 from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from smolforge.completion.privacy import Privacy
 from smolforge.completion.source import Source
+from smolforge.outline import imports
 from smolforge.outline.cards import Card, is_readable
 from smolforge.outline.graph import Graph
 from smolforge.outline.kinds import is_code
@@ -16,11 +17,12 @@ from smolforge.redaction import Redactor
 from smolforge.syntax import MAX_SOURCE_BYTES
 from smolforge.text import decode
 from smolforge.workspace.folder import Folder
-from smolforge.workspace.scan import _MARKERS as MARKERS
+from smolforge.workspace.scan import MARKERS
 
 MAX_ENTRIES = 200_000  # files and folders; the walk goes breadth first, and leaves the rest out
 MAX_KEPT = 16 << 20  # characters of text in memory
-SWEEP_SECONDS = 0.003
+MAX_SKIMMED, SKIM_BYTES = 10_000, 3000  # files whose first lines are searched for imports
+SWEEP_SECONDS = 0.001  # before a request; the rest is done while the model writes
 RECENT_SECONDS = 3600
 _SETTLED = 2 * 10**9  # nanoseconds; on a coarse clock, a younger stamp may hide a second change
 
@@ -35,7 +37,7 @@ class _Listing:
 
 
 class Index(Mapping[str, Card]):
-    """Only paths are gathered in advance. A file is read when it is wanted, and judged and checked again each time."""
+    """Only paths and imports are gathered in advance. A file is read when wanted, and judged again each time."""
 
     def __init__(self, root: Path, privacy: Privacy) -> None:
         self._root, self._privacy = root, privacy
@@ -43,6 +45,8 @@ class Index(Mapping[str, Card]):
         self._round: deque[str] = deque()  # the folders that the sweep has yet to visit
         self._entries = 0
         self._changed: dict[str, int] = {}
+        self._skimmed: set[str] = set()
+        self._importers: dict[str, set[str]] = {}  # by name; a hint, which may outlive the import
         self._graph: Graph | None = None
         self._kept: OrderedDict[str, tuple[Stamp | None, Source]] = OrderedDict()
         self._size = 0
@@ -56,19 +60,20 @@ class Index(Mapping[str, Card]):
         for folder in ("/".join(parts[:depth]) for depth in range(len(parts))):
             if not folder or folder in self._listings:
                 self._visit(folder)
-        self.sweep(SWEEP_SECONDS)
+        end = time.monotonic() + SWEEP_SECONDS
+        for _ in self.sweep():
+            if time.monotonic() > end:
+                break
         if self._graph:
             self._graph.forget_contents()
 
-    def sweep(self, seconds: float) -> None:
-        """Look for changes in further folders, for so long or until all have been seen."""
-        end = time.monotonic() + seconds
+    def sweep(self) -> Iterator[str]:
+        """Look for changes in each folder once, starting where the last sweep was broken off."""
         for _ in range(len(self._listings)):
             self._round = self._round or deque(self._listings)
             if (folder := self._round.popleft()) in self._listings:
                 self._visit(folder)
-            if time.monotonic() > end:
-                break
+                yield folder
 
     @property
     def graph(self) -> Graph:
@@ -79,6 +84,9 @@ class Index(Mapping[str, Card]):
         """The other files in its folder."""
         listing = self._listings.get(path.rpartition("/")[0], _Listing())
         return [each for each in listing.files if each != path]
+
+    def importers(self, name: str) -> Collection[str]:
+        return self._importers.get(name, ())
 
     def recent(self) -> list[str]:
         """Unsaved files, and then those changed in the last hour, the latest first."""
@@ -109,8 +117,9 @@ class Index(Mapping[str, Card]):
         known, source = self._kept.pop(path, (None, Source(path, "")))
         self._size -= len(source.text)
         if not stamp or stamp != known:
-            text = self._buffers[path] if path in self._buffers else self._read(path)
-            text = text if len(text) <= MAX_SOURCE_BYTES and is_readable(path, text) else ""
+            data = b"" if path in self._buffers else self._read(path, MAX_SOURCE_BYTES + 1)
+            text = self._buffers.get(path) or decode(data)
+            text = text if max(len(data), len(text)) <= MAX_SOURCE_BYTES and is_readable(path, text) else ""
             text = Redactor({}).text(text) if "PRIVATE KEY" in text else text  # a part of a key shows no sign of it
             source = source if text == source.text else Source(path, text)
         self._kept[path] = stamp, source
@@ -119,16 +128,13 @@ class Index(Mapping[str, Card]):
             self._size -= len(self._kept.popitem(last=False)[1][1].text)
         return source
 
-    def _read(self, path: str) -> str:
+    def _read(self, path: str, most: int) -> bytes:
+        """Through no link, whenever it was made."""
         try:
             with Folder(self._root) as folder, folder.reader(path) as file:
-                return (
-                    decode(file.read(MAX_SOURCE_BYTES + 1))
-                    if os.fstat(file.fileno()).st_size <= MAX_SOURCE_BYTES
-                    else ""
-                )
+                return file.read(most)
         except OSError:
-            return ""
+            return b""
 
     def _stamp(self, path: str) -> Stamp | None:
         try:
@@ -146,6 +152,7 @@ class Index(Mapping[str, Card]):
             old, stamp = self._listings.get(folder, _Listing()), self._stamp(folder)
             if not stamp or stamp != old.stamp:
                 new = self._listings[folder] = self._list(folder, stamp)
+                new.files = {path: old.files.get(path, -1) for path in new.files}
                 self._entries += len(new.files) + len(new.folders) - len(old.files) - len(old.folders)
                 self._graph = self._graph if new.files.keys() == old.files.keys() else None
                 for gone in set(old.folders).difference(new.folders):
@@ -178,6 +185,14 @@ class Index(Mapping[str, Card]):
                 continue
             if when != known:
                 listing.files[path] = self._changed[path] = when
+                self._skim(path)
+
+    def _skim(self, path: str) -> None:
+        if (path in self._skimmed or len(self._skimmed) < MAX_SKIMMED) and not self._privacy.objection(path):
+            self._skimmed.add(path)
+            for module, names in imports.written(path, decode(self._read(path, SKIM_BYTES))):
+                for name in names.split() or [module.rpartition("/")[2]]:
+                    self._importers.setdefault(name, set()).add(path)
 
     def _forget(self, folder: str) -> None:
         pending = [folder]

@@ -1,6 +1,7 @@
 """One file's text, with what completion asks about it worked out on first use."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +9,15 @@ from smolforge.outline import definitions, imports
 from smolforge.outline.cards import Card, words_of
 
 MAX_LINE = 240  # characters shown of a line that the cursor is not on
-MAX_HEAD = 12  # lines of a signature
+MAX_HEAD = 24  # lines of a signature
+MAX_BODY = 800  # lines of a type that are searched for members
+MAX_PLACES = 6  # of one word
 
-TYPE = re.compile(r"\b(?:class|struct|interface|enum|trait|type) ")
+_WORD = re.compile(r"\w")
+_TYPE = re.compile(r"\b(?:class|struct|interface|enum|trait|type) ")
 _RECEIVER = re.compile(r"func \((?:\w+ )?\*?(\w+)")
 _IMPL = re.compile(r"impl\b(?:<[^{]*?>)? (?:.* for )?(\w+)")
-_FIELD = re.compile(r"\s+(?:pub |readonly )?[^\W\d_]\w*(?:\??: \S| = |,$| +[\w.*\[\]]+(?: +`.*)?$)")
+_FIELD = re.compile(r"^\s+(?:pub |readonly )?([^\W\d_]\w*)(?:\??: \S| = |,$| +[\w.*\[\]]+(?: +`.*)?$)")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
         self._members: dict[str, list[Symbol]] = {}
+        self._places: dict[str, list[int]] = {}
 
     @cached_property
     def lines(self) -> list[str]:
@@ -49,6 +54,20 @@ class Source:
         """The line of each definition that is not indented."""
         return definitions.outermost(self.path, self.text)
 
+    def lines_with(self, word: str) -> list[int]:
+        """The first few that hold the whole word, counted from 0."""
+        if word not in self._places:
+            text, found = self.text, self._places.setdefault(word, [])
+            number = counted = end = 0
+            for _ in range(3 * MAX_PLACES):
+                if len(found) == MAX_PLACES or (start := text.find(word, end)) < 0:
+                    break
+                end = start + len(word)
+                if not _WORD.search(text[start - 1 : start] + text[end : end + 1]):
+                    number, counted = number + text.count("\n", counted, start), start
+                    found += [number] * (number not in found)
+        return self._places[word]
+
     def symbol(self, name: str) -> Symbol:
         return Symbol(self.path, name, self.top[name], self._signature(self.top[name]))
 
@@ -56,7 +75,7 @@ class Source:
         """A type's fields and methods, those of Go's receivers and Rust's `impl` blocks among them."""
         if owner.name not in self._members:
             found = self._members[owner.name] = []
-            for number in self._blocks(owner) if TYPE.search(owner.text.partition("(")[0] + " ") else ():
+            for number in self._blocks(owner) if _TYPE.search(owner.text.partition("(")[0] + " ") else ():
                 if _RECEIVER.match(line := self.lines[number - 1]):
                     name = "".join(definitions.names(self.path, line))
                     found.append(Symbol(self.path, name, number, self._signature(number), owner))
@@ -71,33 +90,33 @@ class Source:
         heads = ((n, _RECEIVER.match(line) or _IMPL.match(line)) for n, line in enumerate(self.lines, 1))
         return [owner.line, *(number for number, found in heads if found and found[1] == owner.name)]
 
-    def _inside(self, owner: Symbol) -> list[Symbol]:
-        found, margin, in_string = [], "", False
-        for number in range(owner.line + 1, len(self.lines) + 1):
+    def _inside(self, owner: Symbol) -> Iterator[Symbol]:
+        below = "\n".join(["", *self.lines[owner.line : owner.line + MAX_BODY]])
+        margin = found[1] if (found := re.match(r"(?:\n[ \t]*+(?=\n))*+\n([ \t]+)", below)) else ""
+        number, position = owner.line, 0
+        for found in re.finditer(rf'\n(?:{margin}[^\W\d]|([^\s)])|[ \t]*+"""(?:[^"]++|"(?!""))*+""")', below):
+            if found[1] or not margin:
+                return
+            number, position = number + below.count("\n", position, found.start() + 1), found.start() + 1
             line = self.lines[number - 1]
-            if not in_string and line[:1] not in ("", " ", "\t", ")"):
-                break
-            margin = margin or (margin_of(line) if line.strip() else "")
-            if margin and not in_string and line.startswith(margin) and line[len(margin) : len(margin) + 1].strip():
-                if name := next(iter(definitions.names(self.path, line)), ""):
-                    found.append(Symbol(self.path, name, number, self._signature(number), owner))
-                elif _FIELD.match(line):
-                    name = next(word for word in words_of(line) if word not in ("pub", "readonly"))
-                    found.append(Symbol(self.path, name, number, self._signature(number), owner))
-            in_string ^= line.count('"""') % 2 == 1
-        return found
+            if named := definitions.names(self.path, line) or _FIELD.findall(line):
+                yield Symbol(self.path, named[0], number, self._signature(number), owner)
 
     def _signature(self, number: int) -> str:
-        """On one line, however it was wrapped."""
-        first, *rest = self.lines[number - 1 : number - 1 + MAX_HEAD]
-        head = first[: 2 * MAX_LINE]
-        for line in rest:
-            if head.count("(") <= head.count(")"):
-                break
-            head += "\n" + line[:MAX_LINE]
-        head = " ".join(re.sub(r"\s(?:#|//) .*", "", head).split())
-        head = head.replace("( ", "(").replace(", )", ")").replace(" )", ")")
-        return (margin_of(first) + head)[:MAX_LINE]
+        return unwrapped(self.lines, number - 1)[0]
+
+
+def unwrapped(lines: Sequence[str], first: int) -> tuple[str, int]:
+    """A signature as one line, and how many it took. A line whose parentheses stay open is left as it is."""
+    if lines[first].count("(") <= lines[first].count(")"):
+        return lines[first].rstrip(), 1
+    parts: list[str] = []
+    for line in lines[first : first + MAX_HEAD]:
+        parts.append(re.sub(r"\s(?:#|//) .*", "", line[: 20 * MAX_LINE]).strip())
+        if (head := " ".join(parts)).count("(") <= head.count(")"):
+            head = head.replace("( ", "(").replace(", )", ")").replace(" )", ")")
+            return margin_of(lines[first]) + head, len(parts)
+    return lines[first], 1
 
 
 def margin_of(line: str) -> str:

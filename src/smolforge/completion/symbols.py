@@ -9,7 +9,7 @@ from smolforge.completion.index import Index
 from smolforge.completion.source import Source, Symbol
 from smolforge.outline.cards import words_of
 
-MAX_NAMES = 16  # of a file's imported names, the likeliest are followed
+MAX_NAMES = 12  # of a file's imported names, the likeliest are followed
 MAX_PACKAGE = 30  # files of a Go package
 MAX_OFFERED = 8  # of a module's or a type's names
 _CONSTRUCTORS = ("__init__", "constructor", "new")
@@ -108,9 +108,9 @@ class Reach:
     def _offered(self, source: Source, local: str, interest: float) -> Iterator[Scored]:
         """A module's likeliest names. Those used near the cursor may come from further on."""
         focus = self._focus
-        used = [word for word in focus.near if f"{local}.{word}" in focus.body] if local else []
+        used = [name for qualifier, name in focus.qualified if qualifier == local]
         scores = {name: focus.likeness(name) for name in source.top if not name.startswith("_")}
-        scores |= {name: focus.near[name] for name in used}
+        scores |= {name: focus.near.get(name, 0) for name in used}
         for name in sorted(scores, key=lambda name: -scores[name])[:MAX_OFFERED]:
             for symbol in self._defined(source, name):
                 yield from self._with_members(symbol, interest * (0.25 + 0.6 * scores[name]))

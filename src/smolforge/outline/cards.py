@@ -5,12 +5,14 @@ import posixpath
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain, count, islice
 from pathlib import Path
 
 import msgspec
 
 from smolforge.outline import cache, clues, definitions, imports
 from smolforge.outline.kinds import is_code, is_test
+from smolforge.outline.shortlist import shortlist
 from smolforge.outline.words import terms
 from smolforge.seams import Files
 from smolforge.syntax import MAX_SOURCE_BYTES
@@ -22,6 +24,7 @@ MAX_MEAN_LINE = 300  # characters; past that, code is minified
 
 _GENERATED = re.compile(r"^\W*(?:@generated|.{0,80}generated.{0,200}do not edit)", re.IGNORECASE | re.MULTILINE)
 _ONLY_NAMES = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("_") else 32 for byte in range(256))
+_terms = functools.lru_cache(2**15)(terms)  # the parts of names recur all over a project
 
 
 class Card(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -35,10 +38,16 @@ class Card(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 def index(
-    files: Files, paths: Iterable[str], query: str, home: Path | None, most_tests: int = MAX_FILES // 4
+    files: Files,
+    paths: Iterable[str],
+    query: str,
+    home: Path | None,
+    most_tests: int = MAX_FILES // 4,
+    most: int | None = None,
+    request: str = "",
 ) -> dict[str, Card]:
-    """The cards of the readable files. Past the limits, those whose paths are nearest to the query."""
-    chosen = _chosen(list(paths), query, most_tests)
+    """The cards of the readable files. Past the limits, those nearest to the query or with the request's names."""
+    chosen = _chosen(files, list(paths), query, request, most_tests, most or MAX_FILES)
     digest = getattr(files, "digest", lambda path: None)  # snapshots have one; other files are read every time
     keys = {path: known + posixpath.splitext(path)[1] for path in chosen if (known := digest(path))}
     kept, new = cache.load(home, list(keys.values())), {}
@@ -63,7 +72,7 @@ def _decoded(data: bytes | None) -> Card | None:
     return None
 
 
-def _chosen(paths: list[str], query: str, most_tests: int) -> list[str]:
+def _chosen(files: Files, paths: list[str], query: str, request: str, most_tests: int, most: int) -> list[str]:
     """The nearest to the query first, since reading may stop anywhere."""
     wanted, named = set(terms(query)), {place.path for place in clues.places(query, paths)}
     folders = {path.rpartition("/")[0] for path in named}
@@ -73,9 +82,15 @@ def _chosen(paths: list[str], query: str, most_tests: int) -> list[str]:
         folder, _, name = path.rpartition("/")
         return path not in named, folder not in folders, not is_code(path), -shared(folder) - 2 * shared(name)
 
+    def best(ranked: list[str]) -> list[str]:
+        tests = count(1)
+        return list(islice((path for path in ranked if not is_test(path) or next(tests) <= most_tests), most))
+
     ranked = sorted(paths, key=remoteness)
-    spare = set([path for path in ranked if is_test(path)][most_tests:])
-    return [path for path in ranked if path not in spare][:MAX_FILES]
+    if len(chosen := best(ranked)) < most:
+        return chosen
+    needed = shortlist(files, paths, request, named)
+    return best(sorted(ranked, key=lambda path: path not in needed))
 
 
 def is_readable(path: str, text: str) -> bool:
@@ -97,5 +112,5 @@ def _card(path: str, data: bytes) -> Card:
     if not is_code(path):
         return Card(len(data), words)
     defined = " ".join(dict.fromkeys(definitions.names(path, text)))
-    topics = " ".join(dict.fromkeys(terms(defined)))
+    topics = " ".join(dict.fromkeys(chain.from_iterable(map(_terms, defined.replace("_", " ").split()))))
     return Card(len(data), words, defined, topics, imports.written(path, text))

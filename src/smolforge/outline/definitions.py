@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from smolforge import syntax
@@ -103,6 +104,7 @@ def parsed(path: str, text: str) -> list[Definition]:
     return (list(_below(source.root, 0, 0)) if source else []) or scanned(path, text)
 
 
+@lru_cache(maxsize=256)
 def _pattern(path: str) -> re.Pattern[str]:
     return re.compile("\n" + _PATTERNS[language(path)], re.MULTILINE)
 
