@@ -75,7 +75,7 @@ class Asker:
 
     def _drop(self) -> None:
         self._dropped.set()
-        for endpoint in (self._model and self._model._endpoint, self._llama):
+        for endpoint in (self._model and self._model.endpoint, self._llama):
             if endpoint and self._job and not self._job.done():
                 endpoint.interrupt()
 
@@ -106,7 +106,7 @@ class Asker:
         self._model, self.name = model, model.name
         if self._kind == "chat":
             kind = KINDS["chat"]
-            self._llama = Endpoint(model._endpoint.url.removesuffix("/v1"), kind.key, kind.key_variable)
+            self._llama = Endpoint(model.endpoint.url.removesuffix("/v1"), kind.key, kind.key_variable)
         return model
 
     def _fill(self, model: Adapter[Any], gap: Gap, until: Callable[[str], bool]) -> tuple[Reply, Method]:
@@ -114,14 +114,14 @@ class Asker:
         is_local = self._kind == "local"
         self._check()
         if isinstance(model, OllamaModel) and model.inserts:
-            return infill.insert(model._endpoint, name, model.window, gap, order), "suffix"
-        if self._infills is not False and (llama := model._endpoint if is_local else self._llama):
+            return infill.insert(model.endpoint, name, model.window, gap, order), "suffix"
+        if self._infills is not False and (llama := model.endpoint if is_local else self._llama):
             with suppress(*[] if self._infills else [ProviderError]):
                 reply = infill.infill(llama, name, gap, order, *[_LOCAL_BATCH] * is_local)
                 self._infills = True
                 return reply, "infill"
         self._check()
-        reply = infill.carry_on(model._endpoint, gap, order) if is_local else self._chat(model, gap, order)
+        reply = infill.carry_on(model.endpoint, gap, order) if is_local else self._chat(model, gap, order)
         self._infills = False  # only now, since a server that is down refuses /infill too
         return reply, "continuation" if is_local else "chat"
 

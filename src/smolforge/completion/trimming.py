@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from smolforge.completion.cursor import Cursor, plain
 from smolforge.completion.source import margin_of
 from smolforge.redaction import MARK
 
-MAX_LINES = 20
+MAX_LINES, MAX_WIDTH = 20, 500
 
 _HASHED = (".py", ".rb", ".sh", ".toml", ".yaml", ".yml")
 _STRINGS = r'''"""[\s\S]*?(?:"""|\Z)|\'\'\'[\s\S]*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*+"|`[^`]*+`'''
@@ -101,22 +102,25 @@ def _extent(lines: list[str], cursor: Cursor) -> tuple[int, bool]:
 
 def _before_right(text: str, cursor: Cursor) -> str:
     """Without what the rest of the line already has. A bracket that the suggestion opened keeps its own closer."""
-    left, right = cursor.left, cursor.right.strip()
-    for end in range(len(text) + 1):
-        tail = text[end:].strip()
-        is_boundary = not re.fullmatch(r"\w\w", (left[-1:] + text)[end - (not left) : end + 1 + bool(left)][-2:])
-        if (not tail or ((is_boundary or not end) and (tail.startswith(right) or right.startswith(tail)))) and (
-            _depth(left + text[:end] + right, cursor)
-            <= max(0, _depth(left + right, cursor), _depth(left + text, cursor))
-            or not tail
-        ):
+    left, right, text = cursor.left[-MAX_WIDTH:], cursor.right[:MAX_WIDTH].strip(), text[:MAX_WIDTH]
+    closed = -min(accumulate((step for _, step in _brackets(right, cursor)), initial=0))
+    goal = min(closed, _depth(left, cursor))  # brackets that should be open where the suggestion ends
+
+    def overlaps(end: int) -> bool:
+        tail, is_mid_word = text[end:].strip(), end and re.fullmatch(r"\w\w", text[end - 1 : end + 1])
+        return not is_mid_word and (tail.startswith(right) or right.startswith(tail))
+
+    def fault(end: int) -> tuple[bool, int, int]:
+        repeats_words = re.search(r"\w", right) and text[end:].lstrip().startswith(right)
+        return not repeats_words, abs(_depth(left + text[:end], cursor) - goal), end
+
+    ends = (end for end in range(len(text) + 1) if not text[end : end + 1].isspace() and overlaps(end))
+    text, depth = text[: min(ends, key=fault)], 0
+    for position, step in _brackets(left + text, cursor) if closed else ():
+        if (depth := depth + step) < goal and position >= len(left):
+            text = text[: position - len(left)]
             break
-    text = text[:end]
-    spare = _depth(left + right, cursor)  # brackets that only the suggestion can close
-    for position, step in _brackets(left + text, cursor):
-        if position >= len(left) and (spare := spare + step) < 0 and right[0] in ")]}":
-            return text[: position - len(left)]
-    return (text.rstrip() if cursor.right[0].isspace() else text) if text.strip() else ""
+    return text.rstrip() if cursor.right[0].isspace() or not text.strip() else text
 
 
 def _opens(line: str, cursor: Cursor) -> bool:
