@@ -42,9 +42,12 @@ def test_no_reply_gets_out_of_its_quotation_however_it_is_cut():
 
 def test_text_among_our_words_stays_text():
     for _, text in texts():
-        for shown, kind in ((plain(text), "text"), (code(text), "code_inline")):
-            (token,) = MARKDOWN.parse(shown)[1].children
-            assert (token.type, token.content) == (kind, line(text))
+        (span,) = MARKDOWN.parse(code(text))[1].children
+        assert (span.type, span.content) == ("code_inline", line(text))
+        parts = MARKDOWN.parse(plain(text))[1].children
+        assert "".join({"text": "{}", "code_inline": "`{}`"}[part.type].format(part.content) for part in parts) == line(
+            text
+        )
         assert [token.type for token in MARKDOWN.parse(block(text) + "\n\nOurs.")][:2] == ["fence", "paragraph_open"]
 
 

@@ -8,7 +8,7 @@ MAX_BLOCK = 30_000  # characters
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKUP = re.compile(r"[\\`*\[\]<>&~|#$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"(?P<span>(?<= )`[^` ][^`]*`(?!`))|[\\`*\[\]<>&~|#$]|(?<![^\W_])_|_(?![^\W_])")
 # An editor would fetch an image, which is a way out of the sandbox, and a closing tag would end the quotation.
 _WAYS_OUT = ("![", "<img", "</blockquote")
 _WAY_OUT = re.compile("(?i)" + "|".join(map(re.escape, _WAYS_OUT)))
@@ -26,8 +26,8 @@ def line(text: str, width: int = 500) -> str:
 
 
 def plain(text: str, width: int = 2000) -> str:
-    """One line that shows as it is written, wherever it stands after other words."""
-    return _MARKUP.sub(r"\\\g<0>", line(text, width))
+    """One line that shows as it is written, wherever it stands after other words. Simple code spans stay so."""
+    return _MARKUP.sub(lambda found: found["span"] or f"\\{found[0]}", line(text, width))
 
 
 def code(text: str, width: int = 200) -> str:

@@ -40,7 +40,7 @@ class Remote:
         )
         try:
             await self._exchange(opening)
-        except BaseException:
+        except SmolforgeError:
             await self.close()
             raise
 
@@ -93,6 +93,9 @@ class Remote:
                 "The conversation's process ended unexpectedly; the editor's log of the agent may say why. "
                 "The work is kept. Send another message, or /resume."
             ) from None
+        except BaseException:  # or the rest of this order's messages would be taken for the next one's
+            await self.close()
+            raise
         if message.error:
             raise message.error
         return message.value

@@ -47,6 +47,7 @@ class Transcript:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._stage: Stage | None = None
+        self._is_untouched = False  # the model has not yet worked on the latest message
         self._reply: Quotation | None = None  # that is being streamed
         self._call = ""  # the id of the model's call that is running
         self._chore = self._chore_title = ""  # the id of the call that stands for smolforge's own work
@@ -68,6 +69,8 @@ class Transcript:
 
     def show(self, event: Event) -> Iterator[Update]:
         match event:
+            case RunStarted(request=text) | Continued(feedback=text):
+                self._is_untouched = bool(text)
             case TextStreamed(text) if not self._call:
                 yield from self._stream(text)
             case Replied(reply):
@@ -78,7 +81,7 @@ class Transcript:
                 yield from self._work(plain(text, 200) + (f": {done / total:.0%}" if done and total else ""))
             case StageStarted(stage):
                 yield from self.settle(ok=True)
-                self._stage = stage
+                self._stage, self._is_untouched = stage, False
                 if stage.name not in ("work", "answer"):
                     title = f"Stage: {plain(stage.title)}"
                     yield schema.ToolCallStart(tool_call_id=new_id(), title=title, kind="think", status="completed")
@@ -90,8 +93,9 @@ class Transcript:
                 id, self._call = self._call, ""
                 yield ended(id, ok=ok, content=calls.finished(call, output, ok, self._folder))
             case Verified(judgement=judgement):
-                yield from self._judged("Verifier", judgement)
+                yield from self._judged("Before this turn" if self._is_untouched else "Verifier", judgement)
             case AttemptEnded(number, judgement=judgement):
+                self._is_untouched = False
                 yield from self._judged(f"Attempt {number}", judgement)
             case PlanChanged(plan) | PlanProposed(plan):
                 yield schema.AgentPlanUpdate(entries=list(map(_entry, plan.steps)))
