@@ -9,6 +9,7 @@ from smolforge.text import shorten
 
 def catch_up(session: Session) -> list[Event]:
     """Update the copy, and return the events that say so. What was applied becomes part of the base."""
+    decisions.settle(session.run)  # or half an apply would be taken for the user's own edits
     events, workspace = session.log.events, session.run.workspace
     known, work, now = decisions.delivered(events), tree_of(events), workspace.folder_now()
     if now == known == base_of(events):

@@ -1,6 +1,8 @@
 """Taking a run's change into the user's folder, and out again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -27,28 +29,50 @@ from smolforge.runs import OpenRun, applied_trees, kept
 from smolforge.seams import UsageError
 from smolforge.workspace import Workspace
 
+if TYPE_CHECKING:
+    from smolforge.workspace.journal import Change
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """The run's log, as the record of what stands in the user's folder."""
+
+    run: OpenRun
+
+    def count(self) -> int:
+        return sum(isinstance(event, Applied | Undone) for event in self.run.log.events)
+
+    def enter(self, change: "Change") -> None:
+        log, events, workspace = self.run.log, self.run.log.events, self.run.workspace
+        if not change.is_undo:
+            log.emit(Applied(change.new, change.commit, change.new != ending(events).tree))
+        elif (absorbed := (lineage := Lineage(events, workspace)).absorbed) and not lineage.recent:
+            base, _ = workspace.merge(absorbed.new, absorbed.old, lineage.base)
+            is_new = intent.is_new(workspace.files(base), settings_of(events))
+            log.emit_all(Rebased(base, is_new), Undone(), *relocked(events, workspace, base))
+        else:
+            log.emit(Undone())
+
+
+def settle(run: OpenRun) -> None:
+    """Make the user's folder and the log agree, if an apply or undo was cut off."""
+    run.workspace.settle(_Ledger(run))
+
 
 def apply(run: OpenRun, *, commit: bool, part: SelectionVerified | None = None) -> tuple[str, ...]:
     """Write the run's change, or this part of it."""
+    settle(run)
     events, recent = kept(run), since(run.log.events, Rebased)
-    base, whole, applied = base_of(events), ending(events).tree, applied_trees(recent)
-    tree = part.tree if part else whole
+    base, applied = base_of(events), applied_trees(recent)
+    tree = part.tree if part else ending(events).tree
     if commit and tree == base and not applied and applied_trees(events):
         raise UsageError("Nothing is pending. What was applied earlier is now part of your folder: commit it with git.")
-    old = next((earlier for earlier in reversed(applied) if earlier != tree), base)
+    # A revision is written on top of what was applied, and committed with all that is not yet committed.
+    old = delivered(events) if part else next((earlier for earlier in reversed(applied) if earlier != tree), base)
     commits = [event.tree for event in every(recent, Applied) if event.commit and event.tree != tree]
     committed = next((earlier for earlier in reversed(applied) if earlier in commits), base)
-    # A revision is written on top of what was applied, and committed with all that is not yet committed.
-    steps: list[tuple[str, str | None]] = [(old, None)] if not commit or old != committed else []
-    if commit:
-        steps.append((committed, commit_message(review_of(run, part))))
-    changed: tuple[str, ...] = ()
-    for start, message in steps:
-        done = run.workspace.apply(start, tree, message=message)
-        changed += done.changed
-        if done.changed or done.commit:
-            run.log.emit(Applied(tree, done.commit, tree != whole))
-    return changed
+    message = commit_message(review_of(run, part)) if commit else None
+    return run.workspace.apply(old, tree, message=message, since=committed, ledger=_Ledger(run)).changed
 
 
 def review_of(run: OpenRun, part: SelectionVerified | None) -> Review:
@@ -60,6 +84,7 @@ def review_of(run: OpenRun, part: SelectionVerified | None) -> Review:
 
 def discard(run: OpenRun) -> None:
     """After a partial apply, this is a decision on the rest."""
+    settle(run)
     events, name = run.log.events, run.log.run
     partial = {event.tree for event in every(events, Applied) if event.is_partial}
     if not partial.issuperset(applied_trees(events)):
@@ -71,15 +96,7 @@ def discard(run: OpenRun) -> None:
 
 def undo(run: OpenRun) -> tuple[str, ...]:
     """Take the latest apply out of the user's folder. Its work is then pending again."""
-    events, workspace = run.log.events, run.workspace
-    lineage, changed = Lineage(events, workspace), workspace.undo()
-    if (absorbed := lineage.absorbed) and not lineage.recent:
-        base, _ = workspace.merge(absorbed.new, absorbed.old, lineage.base)
-        is_new = intent.is_new(workspace.files(base), settings_of(events))
-        run.log.emit_all(Rebased(base, is_new), Undone(), *relocked(events, workspace, base))
-    else:
-        run.log.emit(Undone())
-    return changed
+    return run.workspace.undo(_Ledger(run))
 
 
 def relocked(events: Sequence[Event], workspace: Workspace, base: str) -> list[TestsLocked]:

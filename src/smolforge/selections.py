@@ -50,6 +50,7 @@ def apply(
     """Write these files or folders if they pass, or with `force`. `tree` is the snapshot that they were chosen from."""
     show = on_event or runs.ignore
     with runs.opened(run, show) as opened:
+        decisions.settle(opened)
         events, workspace = runs.kept(opened), opened.workspace
         base, whole, before = base_of(events), ending(events).tree, decisions.delivered(events)
         if tree not in (None, whole):

@@ -53,7 +53,10 @@ class Journal:
             ) from None
 
     def save(self) -> None:
-        save_json(self.path, [[asdict(change) for change in self.applied], self.pending and asdict(self.pending)])
+        try:
+            save_json(self.path, [[asdict(change) for change in self.applied], self.pending and asdict(self.pending)])
+        except OSError as error:  # without a name, it would seem to be the project's disk that is full
+            raise OSError(error.errno, error.strerror, str(self.path)) from error
 
 
 def _change(item: dict[str, Any]) -> Change:
