@@ -9,14 +9,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from smolforge import config, intent
-from smolforge.events import Notice, Record, Settings
+from smolforge.events import Notice, Rebased, Record, RunStarted, Settings, Snapshot, base_of, tree_of
 from smolforge.models import default_model, describe
 from smolforge.sandboxes import open_backend
-from smolforge.seams import SandboxSpec, SmolforgeError, UsageError
-from smolforge.store import Store
+from smolforge.seams import DamagedStoreError, SandboxSpec, SmolforgeError, UsageError
+from smolforge.store import Store, checkup
 from smolforge.workspace import Workspace
 
 _TOOLCHAINS = ("python3", "node", "npm", "cargo", "go", "rg")
+_RUNS_OPENED = 100  # the latest, since each costs a process
 
 
 class Diagnosis(Record, frozen=True):
@@ -71,8 +72,32 @@ def _git() -> str:
 
 
 def _store() -> str:
-    with closing(Store(config.home())) as store:
-        return f"{config.home()} ({len(store.runs())} runs)"
+    """A run that is damaged is named, but it is no fault of the machine's."""
+    home = config.home()
+    try:
+        with closing(Store(home)) as store:
+            checkup.check_file(store, home / "events.db")
+            runs, troubles = [run for run, _, _ in store.runs()], checkup.unreadable(store, home / "events.db")
+            for run in runs[:_RUNS_OPENED]:
+                if run not in troubles and not _has_its_files(store, run):
+                    troubles[run] = (
+                        f"its files in {home / 'runs' / run} are gone or damaged. Restore them from a backup, or see "
+                        f"what it did with `smolforge replay {run}` and start a new run."
+                    )
+    except DamagedStoreError:
+        raise DamagedStoreError(checkup.salvage(home / "events.db")) from None
+    return "\n".join([f"{home} ({len(runs)} runs)", *(f"run {run}: {advice}" for run, advice in troubles.items())])
+
+
+def _has_its_files(store: Store, run: str) -> bool:
+    folder, events = config.home() / "runs" / run, store.read(run, RunStarted, Rebased, Snapshot)
+    try:
+        if not (folder / "review.json").exists():  # which is what gc leaves
+            with closing(Workspace.open(folder)) as workspace:
+                workspace.diff(base_of(events), tree_of(events))
+    except (SmolforgeError, OSError):
+        return False
+    return True
 
 
 def _sandbox(settings: Settings) -> str:

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 
 from smolforge import config, intent, runs
 from smolforge.events import Asked, Continued, Event, PlanProposed, Settings, every, planning_of
-from smolforge.seams import StoreError, UsageError
+from smolforge.seams import DamagedRunError, StoreError, UsageError
 from smolforge.store import Store
 from smolforge.store.rows import Rows
 from smolforge.worker import states
@@ -142,7 +142,7 @@ class Dispatcher:
         for run in sorted(near, key=lambda run: -known[run][0]):
             if len(found) == limit:
                 break
-            with suppress(UnknownRunError):  # it was deleted
+            with suppress(UnknownRunError, DamagedRunError):  # it was deleted, or must not hide the others
                 found.append(self.status(run))
         return found
 
