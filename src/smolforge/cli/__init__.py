@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from smolforge.cli.faults import guarded
-from smolforge.cli.terminal import err
+from smolforge.cli.faults import complain, guarded
 from smolforge.seams import ConflictError, SmolforgeError
 from smolforge.version import __version__
 
@@ -19,6 +18,7 @@ _COMMANDS = {
     "apply": "history:apply",
     "chat": "chat:chat",
     "checkpoints": "checkpoints:checkpoints",
+    "complete": "complete:complete",
     "diff": "history:diff",
     "discard": "history:discard",
     "doctor": "doctor:doctor",
@@ -94,6 +94,6 @@ def _run() -> int:
     except click.Abort:
         status = 130
     except SmolforgeError as error:
-        err().line(f"Error: {error}", "red")
+        complain(error, str(error))
         status = 1 if isinstance(error, ConflictError) else 2
     return status or 0

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 import smolforge
+from smolforge.cli.faults import lost_output
 from smolforge.cli.progress import LiveView
 from smolforge.cli.report import show_evidence, show_review
 from smolforge.cli.terminal import Terminal, err, one_line, out
@@ -28,7 +29,7 @@ def carry_out(work: Work, *, as_json: bool = False, apply: bool = False, run: st
         print_json(result)
     else:
         show_review(out(), result)
-    notes = err() if as_json else out()
+    notes = err() if as_json or lost_output() else out()
     if result.stopped in ("provider", "cancelled"):
         notes.line(f"Go on with: smolforge resume {result.run}")
     elif result.awaits_approval and not as_json and _is_attended():
@@ -109,6 +110,10 @@ def _watch(work: Work, run: str) -> "smolforge.Result":
             # Before the work had begun, what is stored is an earlier result, which must not pass for this one.
             if not view.run or (result := smolforge.load(view.run)).stopped != "cancelled":
                 raise
+        except (smolforge.SmolforgeError, OSError) as error:
+            if view.run and not isinstance(error, smolforge.UsageError):
+                error.add_note(f"The run is kept. Once that is put right, go on with: smolforge resume {view.run}")
+            raise
     err().line()
     return result
 

@@ -54,14 +54,20 @@ def _status(command: Callable[[], int]) -> int:
         if error.errno not in _ADVICE:
             raise
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        err().line(f"Error: {where}{error.strerror}. {_ADVICE[error.errno]}", "red")
+        complain(error, f"{where}{error.strerror}. {_ADVICE[error.errno]}")
         status = 2
     if (failure := lost_output()) is None:
         return status
     if failure.errno == errno.EPIPE:  # as with `| head`, where a message would be noise
         return status or CLOSED_PIPE
-    err().line(f"Error: Cannot write to standard output: {failure.strerror}. Send it elsewhere.", "red")
+    complain(failure, f"Cannot write to standard output: {failure.strerror}. Send it elsewhere.")
     return status or 2
+
+
+def complain(error: Exception, text: str) -> None:
+    err().line(f"Error: {text}", "red")
+    for note in getattr(error, "__notes__", ()):
+        err().line(note)
 
 
 def lost_output() -> OSError | None:

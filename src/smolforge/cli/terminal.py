@@ -43,12 +43,9 @@ class Terminal:
         return f"\x1b[{codes}m{safe(text)}\x1b[0m" if codes and text and self._colour else safe(text)
 
     def write(self, painted: str) -> None:
-        """Write what `paint` made. A reader that went away must not cost the user a run."""
-        try:
-            self._stream.write(painted)
-            self._stream.flush()
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        """Write what `paint` made."""
+        self._stream.write(painted)
+        self._stream.flush()
 
     def line(self, text: str = "", *styles: str) -> None:
         self.write(self.paint(text, *styles) + "\n")
