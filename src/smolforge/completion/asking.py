@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -25,7 +24,6 @@ Method = Literal["infill", "suffix", "continuation", "chat"]
 
 PATIENCE = 300.0  # seconds
 _THINKING = 2000  # tokens that a chat model may spend before it answers
-_LOCAL_BATCH = 256  # as in models/local/engine.py
 _GLANCE = 0.01  # seconds between looks at `cancel`
 
 
@@ -37,7 +35,7 @@ class Asker:
         self._settings, self._max_output, self._show = settings, max_output, show
         self._kind = self.name.partition(":")[0]
         self._model: Adapter[Any] | None = None
-        self._llama: Endpoint | None = None  # where llama.cpp's own routes may be
+        self._llama: Endpoint | None = None  # where /infill is, if the server is llama.cpp
         self._infills: bool | None = None  # None: not known yet
         self._job: Future[tuple[Reply, Method]] | None = None
         self._dropped = threading.Event()  # the job's answer is not wanted
@@ -90,8 +88,6 @@ class Asker:
         except TimeoutError:
             job.set_exception(ProviderError(f"{self.name} gave no answer in {PATIENCE:.0f} s. Choose a faster model."))
         except BaseException as error:
-            if self._kind == "local" and not self._dropped.is_set():
-                self._release()  # its engine may have died, and the next request starts another
             job.set_exception(error)
         finally:
             if self._is_closed:
@@ -111,19 +107,32 @@ class Asker:
 
     def _fill(self, model: Adapter[Any], gap: Gap, until: Callable[[str], bool]) -> tuple[Reply, Method]:
         order, name = Order(self._max_output, time.monotonic() + PATIENCE, until), model.name.partition(":")[2]
-        is_local = self._kind == "local"
         self._check()
+        if self._kind == "local":
+            return self._fill_locally(model, gap, order)
         if isinstance(model, OllamaModel) and model.inserts:
             return infill.insert(model.endpoint, name, model.window, gap, order), "suffix"
-        if self._infills is not False and (llama := model.endpoint if is_local else self._llama):
-            with suppress(*[] if self._infills else [ProviderError]):
-                reply = infill.infill(llama, name, gap, order, *[_LOCAL_BATCH] * is_local)
-                self._infills = True
+        if self._llama and self._infills is not False:
+            try:
+                reply, self._infills = infill.infill(self._llama, name, gap, order), True
                 return reply, "infill"
+            except ProviderError:
+                if self._infills:
+                    raise
         self._check()
-        reply = infill.carry_on(model.endpoint, gap, order) if is_local else self._chat(model, gap, order)
+        reply = self._chat(model, gap, order)
         self._infills = False  # only now, since a server that is down refuses /infill too
-        return reply, "continuation" if is_local else "chat"
+        return reply, "chat"
+
+    def _fill_locally(self, model: Adapter[Any], gap: Gap, order: Order) -> tuple[Reply, Method]:
+        from smolforge.models.local.model import LocalModel
+
+        assert isinstance(model, LocalModel)
+        try:
+            return model.fill(gap, order), "infill" if model.knows_gaps else "continuation"
+        finally:
+            if model.server.process.poll() is not None:
+                self._release()  # the next request starts another engine
 
     def _chat(self, model: Adapter[Any], gap: Gap, order: Order) -> Reply:
         question = Prompt(

@@ -14,8 +14,9 @@ from smolforge.models.infill import Gap, Snippet
 from smolforge.outline import definitions
 from smolforge.text import tokens
 
-# Shares of the budget. The lines above the cursor get all that is left, which is at least a quarter.
-LINE, TYPED, BELOW, IMPORTS, SYMBOLS, SIMILAR = 0.07, 0.07, 0.1, 0.1, 0.2, 0.22
+# Shares of the budget. The lines above the cursor get all that is left.
+LINE, IMPORTS, SYMBOLS, SIMILAR = 0.07, 0.1, 0.2, 0.22
+TAIL = 0.17  # for the signatures of what is being typed, and then for the lines below
 MAX_IMPORTS = 20
 PICKY = 40  # with this many tokens for signatures, only the best would be worth any; with twice that, half as good
 
@@ -49,25 +50,22 @@ class _Purse:
 
 def gather(cursor: Cursor, index: Index | None, budget: int, redact: Redact) -> Gap:
     """Without an index, only the file itself is shown."""
-    focus, snippets, typed = Focus(cursor), list[Snippet](), list[Snippet]()
-    left, right = _own_line(cursor, int(budget * (LINE + TYPED)), redact)
-    below, head = _Purse(budget * BELOW, redact), _Purse(budget * IMPORTS, redact)
-    after = "\n".join([right, *below.lines(cursor.below)])
-    # The line has its share whether it is typed yet or not, so that the rest stays where it is.
-    room = budget - max(int(budget * LINE), tokens(left + right) + 2) - below.spent - _heading(cursor.path)
+    focus, snippets = Focus(cursor), list[Snippet]()
+    head, signatures, likes, tail = (_Purse(budget * share, redact) for share in (IMPORTS, SYMBOLS, SIMILAR, TAIL))
+    left, right = _own_line(cursor, budget // 5, redact)
     if index is not None:
         reach, shown = Reach(index, cursor, focus), set[Symbol]()
-        likely = reach.likely()
-        signatures, likes = _Purse(budget * SYMBOLS, redact), _Purse(budget * SIMILAR, redact)
-        least = likely[0][0] * PICKY / signatures.room if likely else 0
-        snippets = _signatures((symbol for score, symbol in likely if score > least), shown, signatures)
+        scored = reach.likely()
+        likely = [symbol for score, symbol in scored if score > scored[0][0] * PICKY / signatures.room]
+        snippets += _signatures(likely, shown, signatures)
         likes.room += signatures.room - signatures.spent
-        snippets += _similar(cursor, index, focus, [symbol for _, symbol in likely], likes)
-        typed = _signatures(reach.typed(), shown, _Purse(budget * TYPED, redact))
-        room -= signatures.spent + likes.spent + int(budget * TYPED)
+        snippets += _similar(cursor, index, focus, [symbol for _, symbol in scored], likes)
+        snippets += _signatures(reach.typed(), shown, tail)
     imports = _imports(cursor, focus, head)
-    above = _above(cursor, focus, imports, _Purse(room - head.spent, redact))
-    return Gap(cursor.path, (*snippets, *typed), "\n".join([*above, left]), after)
+    line = max(int(budget * LINE), tokens(left + right) + 2)  # typed yet or not, so that the rest stays where it is
+    room = budget - line - tail.room - _heading(cursor.path) - head.spent - signatures.spent - likes.spent
+    above = _above(cursor, focus, imports, _Purse(room, redact))
+    return Gap(cursor.path, tuple(snippets), "\n".join([*above, left]), "\n".join([right, *tail.lines(cursor.below)]))
 
 
 def _own_line(cursor: Cursor, room: int, redact: Redact) -> tuple[str, str]:

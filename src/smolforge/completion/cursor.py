@@ -59,9 +59,9 @@ def locate(
     if isinstance(data, bytes) and (ending := re.search(rb"\r\0{0,3}\n|\r|\n", data)) and b"\r" in ending[0]:
         text = text.replace("\n", ending[0].replace(b"\0", b"").decode())
     pieces = re.split(r"(\r\n|\r|\n)", text)
-    if not 1 <= line <= (lines := len(pieces) // 2 + 1):
+    if line not in range(1, (lines := len(pieces) // 2 + 1) + 1):
         raise UsageError(f"{file} has no line {line}. Its lines go from 1 to {lines}.")
-    if not 1 <= column <= (columns := len(pieces[2 * line - 2]) + 1):
+    if column not in range(1, (columns := len(pieces[2 * line - 2]) + 1) + 1):
         raise UsageError(f"Line {line} of {file} has no column {column}. They count characters, from 1 to {columns}.")
     return path, text, sum(map(len, pieces[: 2 * line - 2])) + column - 1
 

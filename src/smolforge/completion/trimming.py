@@ -18,7 +18,8 @@ _TOKENS = {
     "slash": re.compile(rf"{_STRINGS}|{_QUOTED}|//.*|/\*[\s\S]*?(?:\*/|\Z)|[][(){{}}]"),
     "rust": re.compile(rf"{_STRINGS}|'\\?.'|//.*|[][(){{}}]"),  # a lifetime has one quote mark
 }
-_GOES_ON = re.compile(r"(?:\\|[-+*/|&=.]|=>)\s*$|^\s*@")
+_GOES_ON = re.compile(r"(?:\\| (?:[-+*/=]|=>|&&|\|\|))\s*$|^\s*@")
+_SEQUEL = re.compile(r"\s*(?:else|elif|except|catch|finally)\b")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|<\\|\\w+\\|>|" + re.escape(MARK))
 
 
@@ -32,6 +33,8 @@ def trim(written: str, cursor: Cursor, *, is_cut: bool = False) -> str:
     lines = _aligned(written, cursor).split("\n")
     if is_cut and len(lines) > 1:
         lines.pop()
+    elif is_cut:
+        lines[0] = lines[0].rpartition(" ")[0] or lines[0]
     text = "\n".join(lines[: _extent(lines, cursor)[0]])
     if _UNPRINTABLE.search(text):
         return ""
@@ -51,7 +54,7 @@ def _aligned(written: str, cursor: Cursor) -> str:
     sample = next((line for line in (cursor.left, *cursor.above[:-50:-1], *cursor.below[:50]) if margin_of(line)), "")
     rest = [_respaced(line, sample) for line in rest]
     body = next((line for line in rest if line.strip()), "")
-    if body and _opens(cursor.left + first, cursor) and len(margin_of(body)) <= len(margin) and margin_of(body):
+    if body.strip(" \t)]};,") and _opens(cursor.left + first, cursor) and 0 < len(margin_of(body)) <= len(margin):
         rest = [margin + line if line.strip() else line for line in rest]
     return "\n".join([first if cursor.left else _respaced(first, sample), *rest])
 
@@ -80,20 +83,19 @@ def _extent(lines: list[str], cursor: Cursor) -> tuple[int, bool]:
     level, following = len(margin_of(whole[start])), cursor.following
     above = whole[0] if start and whole[0].strip() else cursor.previous
     fills = _opens(above, cursor) and len(margin_of(following)) <= len(margin_of(above)) < level
-    kept = 0
-    for number in range(start, min(len(whole), MAX_LINES)):
-        line, depth = whole[number], _depth("\n".join(whole[start:number]), cursor)
+    if _opens(whole[start], cursor) and len(margin_of(following)) > level:
+        return start + 1, True  # the block is there already
+    kept = depth = 0
+    for number, line in enumerate(whole[start:MAX_LINES], start):
         if not line.strip():
             continue
-        indent = len(margin_of(line))
-        if depth <= 0 and (line.rstrip() == following.rstrip() or (number > start + 1 and line == whole[number - 1])):
+        indent, is_later = len(margin_of(line)), number > start
+        if depth <= 0 and (line.rstrip() == following.rstrip() or (is_later and line == whole[number - 1])):
+            return kept or (start + 1) * is_later, True
+        if depth <= 0 and kept and (indent < level or (indent == level and not (fills or _SEQUEL.match(line)))):
             return kept, True
-        if number > start and depth <= 0 and (indent < level or (indent == level and kept and not fills)):
-            return kept, True
-        text = "\n".join(whole[start : number + 1])
-        if number == start and _opens(line, cursor) and len(margin_of(following)) > level:
-            return number + 1, True  # the block is there already
-        if _depth(text, cursor) <= 0 and not _opens(line, cursor) and not _GOES_ON.search(_code(line, cursor)):
+        depth = _depth("\n".join(whole[start : number + 1]), cursor)
+        if depth <= 0 and not _opens(line, cursor) and not _GOES_ON.search(_code(line, cursor)):
             kept = number + 1
             if indent <= level and not fills:
                 return kept, True

@@ -10,7 +10,7 @@ from smolforge.outline.cards import Card
 
 MAX_HOPS = 4
 
-_ENDING = re.compile(r"(?:(?:^|/)(?:__init__|index|mod|lib))?\.\w+$")
+_ENDING = re.compile(r"(?:(?:^|/)(?:__init__|index(?!\.py)|(?:mod|lib)(?=\.rs)))?\.\w+$")
 
 
 class Graph:

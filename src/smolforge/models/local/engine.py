@@ -37,8 +37,7 @@ def main() -> None:
     params.n_parallel = settings["slots"]
     params.kv_unified = True  # the slots share the window, and the samples of one prompt share its tokens
     params.cache_ram_mib = _PROMPT_CACHE_MIB
-    # llama.cpp notices that a client has hung up only between batches.
-    params.n_batch = params.n_ubatch = 256
+    params.n_batch = params.n_ubatch = settings["batch"]
     try:
         server = xllamacpp.Server(params)
     except RuntimeError as error:

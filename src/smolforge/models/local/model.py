@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from smolforge.events import Notice, Progress, Reply, TextStreamed, Usage
 from smolforge.models import wire
 from smolforge.models.chat import ChatModel
 from smolforge.models.chunks import Draft
 from smolforge.models.failures import TransientError, retrying
+from smolforge.models.infill import Gap, Order, carry_on, infill
 from smolforge.models.local import cache
 from smolforge.models.local.batch import Batch
 from smolforge.models.local.header import trained_window
-from smolforge.models.local.server import SLOTS, Server
+from smolforge.models.local.server import BATCH, SLOTS, Server
 from smolforge.models.transport import Endpoint
 from smolforge.seams import Emit, Prompt, ProviderError
 
@@ -37,6 +39,7 @@ class LocalModel(ChatModel):
     def __init__(self, name: str, server: Server, window: int) -> None:
         super().__init__("local", name, Endpoint(server.url, server.key, "the key", patience=_PATIENCE), window)
         self.server = server
+        self.knows_gaps = True  # until the engine says that the vocabulary has no tokens for them
 
     def close(self) -> None:
         super().close()
@@ -53,6 +56,21 @@ class LocalModel(ChatModel):
                     raise
                 break
         return replies
+
+    def fill(self, gap: Gap, order: Order) -> Reply:
+        try:
+            reply = (
+                infill(self.endpoint, self._model, gap, order, BATCH)
+                if self.knows_gaps
+                else carry_on(self.endpoint, gap, order)
+            )
+        except ProviderError as error:
+            if self.knows_gaps and "Infill is not supported" in str(error):
+                self.knows_gaps = False
+                return self.fill(gap, order)
+            self.server.check()
+            raise
+        return replace(reply, usage=replace(reply.usage, cost_usd=0.0))
 
     def _batch(self, prompt: Prompt, most: int, emit: Emit) -> list[Reply]:
         """As many replies as the window has room for."""

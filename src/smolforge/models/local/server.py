@@ -14,6 +14,7 @@ from pathlib import Path
 from smolforge.seams import ProviderError
 
 SLOTS = 16  # replies decoded at once. The CPU kernels work on four rows at a time.
+BATCH = 256  # tokens. llama.cpp notices that a client has hung up only between batches.
 _LOG_BYTES, _LOG_LINES = 4000, 12
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -35,9 +36,8 @@ class Server:
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         try:
-            self.url = self._load(
-                {"file": str(file), "window": window, "threads": usable_cores(), "slots": SLOTS, "key": self.key}
-            )
+            sizes = {"window": window, "threads": usable_cores(), "slots": SLOTS, "batch": BATCH}
+            self.url = self._load({"file": str(file), "key": self.key, **sizes})
             if not self.url:
                 self.process.wait()
                 advice = "Check that the file is whole; if memory is short, lower --context-window."
