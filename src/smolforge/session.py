@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +41,6 @@ from smolforge.runs import OpenRun
 from smolforge.sandboxes import open_backend
 from smolforge.seams import Ask, Emit, Inbox, Log, Model, OpenSandbox, UsageError
 from smolforge.services import Services
-from smolforge.solve import Solver
 from smolforge.store import RunLog, Store
 from smolforge.text import shorten
 from smolforge.workshop import Workshop
@@ -49,6 +48,7 @@ from smolforge.workspace import Workspace
 
 if TYPE_CHECKING:
     from smolforge.attempts import Team
+    from smolforge.solve import Solver
 
 FIXED = (
     *("check", "no_check", "stack", "stacks", "strategy", "attempts", "tool_calls", "tests_first", "include"),
@@ -107,7 +107,7 @@ class Session:
         try:
             stack.enter_context(runs.held(name))
             planning = [_adopted(store, root, plan, name)] if plan else []
-            workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings)))
+            workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings, wait=False)))
             run = OpenRun(RunLog(store, name, show), workspace, store)
             start, checks = opening(run, request, settings, mode)
             session = cls(stack, run, start, settings, ask, inbox, checks)
@@ -178,7 +178,9 @@ class Session:
         self.settings = settings
         self.solver = self._solver()
 
-    def _solver(self) -> Solver:
+    def _solver(self) -> "Solver":
+        from smolforge.solve import Solver
+
         settings, root = self.settings, self.run.workspace.root
 
         def model(name: str | None, base_url: str | None, window: int | None, native: bool) -> Model:
@@ -281,5 +283,6 @@ def checks_for(
     return intent.choose_checks(workspace.files(footing.base), settings, new_request=request if is_scaffolded else None)
 
 
-def copy(root: Path, state: Path, settings: Settings) -> Workspace:
-    return Workspace.create(root, state, include=settings.include, max_mb=settings.max_project_mb)
+def copy(root: Path, state: Path, settings: Settings, *, wait: bool = True) -> Workspace:
+    earlier, max_mb = partial(runs.latest_folder, root), settings.max_project_mb
+    return Workspace.create(root, state, include=settings.include, max_mb=max_mb, earlier=earlier, wait=wait)

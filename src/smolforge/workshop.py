@@ -61,9 +61,15 @@ class Workshop:
             self.layers = layered.Layers(images, open_sandbox, settings, self._limits, home, base, history, emit)
         self._wanted: tuple[Stack | None, str] | None = None  # what the model's sandbox is to get before its next use
         self.environment = Environment()  # the latest in use
+        # Only bubblewrap can be launched on a copy that is still being written. The others look through it first.
+        if settings.sandbox not in ("auto", "bwrap") or settings.hide:
+            workspace.finish_copy()
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
         self._shell_environment = self.environment
         self._report = self._shell.report()
+        if self._report.backend != "bwrap" and not workspace.is_copied:
+            workspace.finish_copy()
+            self.reopen()
 
     @cached_property
     def environments(self) -> "Environments":
@@ -85,6 +91,7 @@ class Workshop:
     @property
     def shell(self) -> Sandbox:
         """The model's sandbox, on the copy. It stays open, so that a server outlives the command that started it."""
+        self.workspace.finish_copy()
         if self._wanted:
             self.equip(*self._wanted)
         return self._shell

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import signal
 import sys
@@ -75,7 +76,10 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> NoReturn:
-    sys.exit(guarded(_run))
+    gc.set_threshold(20_000)  # imports make many objects and no garbage
+    status = guarded(_run)
+    gc.freeze()  # or the interpreter would look through them all as it ends
+    sys.exit(status)
 
 
 def _run() -> int:

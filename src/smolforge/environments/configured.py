@@ -1,8 +1,9 @@
 """The environment of a stack from configuration, filled by its own `install` command."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.environments.cache import key
 from smolforge.environments.installer import Installer, write_files

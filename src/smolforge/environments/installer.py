@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
+
 from smolforge.environments.cache import Cache, toolchain
 from smolforge.environments.records import Environment, InstallError, Survey
 from smolforge.environments.registry import Registry, redact
@@ -25,8 +27,7 @@ _RESULTS = (
 )
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     root: Path
     own: tuple[Mount, ...]
     base: Files

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from smolforge.environments.cache import Cache
 from smolforge.environments.documents import Within
 from smolforge.environments.installer import Installer, Project
@@ -75,7 +77,7 @@ class Environments:
         folder, ecosystem = self._locate(stack, files)
         inner = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
         found = ecosystem.undeclared(Within(files, folder), inner) if ecosystem else []
-        return [replace(each, path=folder + each.path) for each in found]
+        return [structs.replace(each, path=folder + each.path) for each in found]
 
     def _locate(self, stack: Stack | None, files: Files) -> tuple[str, Ecosystem | None]:
         if not stack:
@@ -85,7 +87,7 @@ class Environments:
         survey = self._survey(stack) if self._survey else None
         if (kind, folder, survey) not in self._ecosystems:
             root, base = self._project.root / folder, Within(self._project.base, folder)
-            project = replace(self._project, root=root, base=base)
+            project = structs.replace(self._project, root=root, base=base)
             installer = replace(self._installer, root=root, survey=survey)
             self._ecosystems[kind, folder, survey] = _load(kind, project, installer)
         return folder, self._ecosystems[kind, folder, survey]

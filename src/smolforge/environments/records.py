@@ -1,15 +1,15 @@
 """What an environment is, and what each language provides to make one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from smolforge.events import Record, Stack
 from smolforge.seams import Files, Mount, SmolforgeError
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     """What to add to a sandbox so that the project's dependencies are there."""
 
     mounts: tuple[Mount, ...] = ()
@@ -18,8 +18,7 @@ class Environment:
     description: str = ""
 
 
-@dataclass(frozen=True)
-class Undeclared:
+class Undeclared(Struct, frozen=True):
     """An import that no manifest accounts for, with the package that probably provides it."""
 
     path: str

@@ -1,9 +1,10 @@
 """What a sandbox can promise, and how a backend says which of those promises it keeps."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from smolforge.events import SandboxReport
 from smolforge.seams import Emit, Images, OpenSandbox
@@ -24,8 +25,7 @@ GUARANTEES = {
 }
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(Struct, frozen=True):
     """Every guarantee holds unless `lacks` names it. A sandbox's report may take more away, for its machine."""
 
     name: str

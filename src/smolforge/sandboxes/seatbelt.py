@@ -5,8 +5,9 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.sandboxes import access
 from smolforge.sandboxes.access import Rules

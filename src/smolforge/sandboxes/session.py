@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from smolforge.events import SandboxReport
@@ -32,8 +32,7 @@ _LIMITS: dict[bytes, Literal["time", "memory", "processes", "disk", "output"]] =
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Struct, frozen=True):
     """What a backend tells the guest. Paths are as commands see them."""
 
     root: Path

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from smolforge.sandboxes.environment import SYSTEM_PATH
 from smolforge.sandboxes.paths import entries, inside, real, trail
@@ -52,8 +51,7 @@ VERSION_FILES = (
 _COMMON_TOOLS = ("python3", "python", "node", "npm", "go", "cargo", "java", "mvn", "cc", "git")
 
 
-@dataclass
-class Toolchains:
+class Toolchains(Struct):
     shown: list[Path] = field(default_factory=list)  # to be readable under these names, which may be links
     path: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)

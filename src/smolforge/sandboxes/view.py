@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -49,8 +48,7 @@ class Layer(Struct, frozen=True):
 Layers = dict[Path, Layer]
 
 
-@dataclass
-class View:
+class View(Struct):
     root: Path
     python: Path
     layers: Layers

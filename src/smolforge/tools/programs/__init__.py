@@ -3,9 +3,10 @@
 import re
 import shlex
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from smolforge.events import ToolFinished, every
 from smolforge.seams import Outcome, ToolError
@@ -37,15 +38,13 @@ def offers(bench: Bench) -> list[Offer]:
     return [Offer(FunctionTool(function)) for function in functions]
 
 
-@dataclass
-class _Program:
+class _Program(Struct):
     address: str
     display: "Display"
     status: str = "-"
 
 
-@dataclass(frozen=True)
-class ProgramTools:
+class ProgramTools(Struct, frozen=True):
     bench: Bench
     _programs: dict[int, _Program] = field(default_factory=dict)
 
