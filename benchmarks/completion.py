@@ -100,7 +100,7 @@ def match(project: Path, ledger: Path, chosen: list[Mask], model: str, seconds: 
                 rows.append(attempt(arms[context], mask) | {"context": context})
                 with ledger.open("a") as file:
                     print(json.dumps(rows[-1]), file=file)
-                print(f"{mask.answer}\n  {'with:' if context else 'without:':9}{rows[-1]['line']}", flush=True)
+                print(f"{'with' if context else 'without':8}{mask.answer}  <-  {rows[-1]['line']}", flush=True)
     report([row for row in rows if row["path"] in {mask.path for mask in chosen}])
 
 

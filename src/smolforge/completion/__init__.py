@@ -51,7 +51,7 @@ class Completer:
     """Keeps a model and an index of the project for many requests, made one at a time."""
 
     def __init__(self, root: Path, options: Mapping[str, object], show: Emit) -> None:
-        self._root, self._show = runs.project(root), show
+        self._root = runs.project(root)
         if not self._root.is_dir():
             raise UsageError(f"There is no folder {self._root}. Name the project with -C.")
         given = dict(options)
@@ -64,7 +64,6 @@ class Completer:
         if not is_alone:
             refuse_unfit(self._root)
         self._index = None if is_alone else Index(self._root, self._privacy)
-        self._redact = lru_cache(maxsize=4096)(Redactor().text)
         self._asker = Asker(settings, output, show)
 
     def complete(
@@ -94,7 +93,7 @@ class Completer:
             reason="" if suggestion else "the model had nothing to add",
             model=self._asker.name,
             method=method,
-            sources=tuple(dict.fromkeys(shown(snippet.path) for snippet in gap.snippets)),
+            sources=tuple(dict.fromkeys(snippet.path for snippet in gap.snippets)),
             usage=reply.usage,
         )
 
@@ -113,15 +112,9 @@ class Completer:
         if len(text) > MAX_FILE_BYTES:
             raise WithheldError(f"{name} is over {MAX_FILE_BYTES >> 20} MB.")
         before, after = text[:offset], text[offset:]
-        near = before[-20_000:], after[:20_000]
-        if "PRIVATE KEY" not in text:
-            near = near[0].rpartition("\n")[2][-2000:], near[1].partition("\n")[0][:2000]
-        else:  # its lines show no sign of it, so it is taken out before they are parted
-            before, after = self._redact.__wrapped__(before), self._redact.__wrapped__(after)
-        redact = self._redact.__wrapped__
-        if redact(near[0]) + redact(near[1]) != redact(near[0] + near[1]):
+        if self._privacy.splits_secret(before, after):
             raise WithheldError("the cursor is inside a secret.")
-        return Cursor.at(name, before, after)
+        return Cursor.at(name, self._privacy.without_keys(before), self._privacy.without_keys(after))
 
     def _name(self, path: Path) -> str:
         """Its path in the project. A link is judged both by its own name and by where it leads."""
@@ -142,7 +135,7 @@ class Completer:
                     unsaved[self._name(path)] = plain(text)
             # Whatever is saved of this file is out of date, and none of it may come back in through the index.
             self._index.refresh(cursor.path, unsaved | {cursor.path: ""})
-        return gather(cursor, self._index, self._budget, self._redact)
+        return gather(cursor, self._index, self._budget, self._privacy.redact)
 
 
 def complete(
@@ -163,9 +156,7 @@ def complete(
 
 
 def _budget(given: object, usual: int, output: int, settings: Settings) -> int:
-    if given is not None and not (
-        re.fullmatch("[0-9]{1,9}", str(given)) and MIN_TOKENS <= int(str(given)) <= MAX_TOKENS
-    ):
+    budget = usual if given is None else int(str(given)) if re.fullmatch("[0-9]{1,9}", str(given)) else 0
+    if not MIN_TOKENS <= budget <= MAX_TOKENS:
         raise UsageError(f"--prompt-tokens must be a number from {MIN_TOKENS} to {MAX_TOKENS:,}, not {given!r}.")
-    budget = usual if given is None else int(str(given))
     return max(MIN_TOKENS, min(budget, settings.context_window - output)) if settings.context_window else budget

@@ -78,9 +78,11 @@ class Asker:
                 endpoint.interrupt()
 
     def _release(self) -> None:
-        opened, self._model, self._llama, self._infills = (self._model, self._llama), None, None, None
-        for each in filter(None, opened):
-            each.close()
+        model, llama, self._model, self._llama = self._model, self._llama, None, None
+        if model:
+            model.close()
+        if llama:
+            llama.close()
 
     def _work(self, job: "Future[tuple[Reply, Method]]", gap: Gap, until: Callable[[str], bool]) -> None:
         try:

@@ -13,6 +13,7 @@ from smolforge.completion.symbols import Reach
 from smolforge.models.infill import Gap, Snippet
 from smolforge.outline import definitions
 from smolforge.text import tokens
+from smolforge.workspace.paths import shown
 
 # Shares of the budget. The lines above the cursor get all that is left.
 LINE, IMPORTS, SYMBOLS, SIMILAR = 0.07, 0.1, 0.2, 0.22
@@ -54,18 +55,19 @@ def gather(cursor: Cursor, index: Index | None, budget: int, redact: Redact) -> 
     head, signatures, likes, tail = (_Purse(budget * share, redact) for share in (IMPORTS, SYMBOLS, SIMILAR, TAIL))
     left, right = _own_line(cursor, budget // 5, redact)
     if index is not None:
-        reach, shown = Reach(index, cursor, focus), set[Symbol]()
+        reach, seen = Reach(index, cursor, focus), set[Symbol]()
         scored = reach.likely()
         likely = [symbol for score, symbol in scored if score > scored[0][0] * PICKY / signatures.room]
-        snippets += _signatures(likely, shown, signatures)
+        snippets += _signatures(likely, seen, signatures)
         likes.room += signatures.room - signatures.spent
         snippets += _similar(cursor, index, focus, [symbol for _, symbol in scored], likes)
-        snippets += _signatures(reach.typed(), shown, tail)
+        snippets += _signatures(reach.typed(), seen, tail)
     imports = _imports(cursor, focus, head)
     line = max(int(budget * LINE), tokens(left + right) + 2)  # typed yet or not, so that the rest stays where it is
     room = budget - line - tail.room - _heading(cursor.path) - head.spent - signatures.spent - likes.spent
     above = _above(cursor, focus, imports, _Purse(room, redact))
-    return Gap(cursor.path, tuple(snippets), "\n".join([*above, left]), "\n".join([right, *tail.lines(cursor.below)]))
+    before, after = "\n".join([*above, left]), "\n".join([right, *tail.lines(cursor.below)])
+    return Gap(shown(cursor.path), tuple(Snippet(shown(each.path), each.text) for each in snippets), before, after)
 
 
 def _own_line(cursor: Cursor, room: int, redact: Redact) -> tuple[str, str]:
@@ -106,18 +108,18 @@ def _above(cursor: Cursor, focus: Focus, imports: list[tuple[int, str]], purse: 
     return [*(text for line, text in (*imports, *sorted(heads.values())) if line < start), *reversed(kept)]
 
 
-def _signatures(symbols: Iterable[Symbol], shown: set[Symbol], purse: _Purse) -> list[Snippet]:
+def _signatures(symbols: Iterable[Symbol], seen: set[Symbol], purse: _Purse) -> list[Snippet]:
     """By file and in its order, each member under its type."""
     files: dict[str, dict[int, str]] = {}
     for symbol in symbols:
-        if symbol in shown or purse.room - purse.spent < 4:
+        if symbol in seen or purse.room - purse.spent < 4:
             continue
         owners = [symbol.owner] if symbol.owner and symbol.owner.line not in files.get(symbol.path, ()) else []
         for each in (*owners, symbol):
             if (text := purse.buy(each.text, 0 if each.path in files else _heading(each.path))) is None:
                 break
             files.setdefault(each.path, {})[each.line] = text
-            shown.add(each)
+            seen.add(each)
     return [Snippet(path, "\n".join(lines[n] for n in sorted(lines))) for path, lines in reversed(files.items())]
 
 
@@ -132,4 +134,4 @@ def _similar(cursor: Cursor, index: Index, focus: Focus, likely: list[Symbol], p
 
 @lru_cache(maxsize=1024)
 def _heading(path: str) -> int:
-    return tokens(f"// {path}\n\n")
+    return tokens(f"// {shown(path)}\n\n")

@@ -13,7 +13,6 @@ from smolforge.outline import imports
 from smolforge.outline.cards import Card, is_readable
 from smolforge.outline.graph import Graph
 from smolforge.outline.kinds import is_code
-from smolforge.redaction import Redactor
 from smolforge.syntax import MAX_SOURCE_BYTES
 from smolforge.text import decode
 from smolforge.workspace.folder import Folder
@@ -120,7 +119,7 @@ class Index(Mapping[str, Card]):
             data = b"" if path in self._buffers else self._read(path, MAX_SOURCE_BYTES + 1)
             text = self._buffers.get(path) or decode(data)
             text = text if max(len(data), len(text)) <= MAX_SOURCE_BYTES and is_readable(path, text) else ""
-            text = Redactor({}).text(text) if "PRIVATE KEY" in text else text  # a part of a key shows no sign of it
+            text = self._privacy.without_keys(text)
             source = source if text == source.text else Source(path, text)
         self._kept[path] = stamp, source
         self._size += len(source.text)

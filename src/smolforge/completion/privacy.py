@@ -1,16 +1,20 @@
-"""Which of a project's files no model may see."""
+"""Which of a project's files, and which of their text, no model may see."""
 
 import os
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 from smolforge import config
 from smolforge.events import Settings
+from smolforge.redaction import Redactor
 from smolforge.workspace.ignore import LITTER, SECRETS, Layer, is_ignored, named, patterns
 from smolforge.workspace.repository import Repository, global_ignores
 from smolforge.workspace.scope import check_globs, selection
 
 MAX_IGNORE_BYTES = 1 << 20
+_KEY, _KEY_SIZE = re.compile("PRIVATE KEY(?: BLOCK)?-----"), 16_000
 
 
 class Privacy:
@@ -24,8 +28,11 @@ class Privacy:
         self._scopes: list[Callable[[str], bool]] = (
             [selection(settings.read), selection(settings.write)] if settings.read else []
         )
-        hidden = (os.path.realpath(path) for path in (*settings.hide, config.home()))
+        home = os.path.realpath(config.home())
+        hidden = [*map(os.path.realpath, settings.hide), *[home] * home.startswith(f"{root}/")]
         self._hidden = tuple(f"{path}/" for path in hidden)
+        self._redactor = Redactor()
+        self.redact = lru_cache(maxsize=4096)(self._redactor.text)  # each key asks about the same lines
         self._layers: dict[str, tuple[Layer, ...]] = {}
         self._reasons: dict[str, str] = {}
 
@@ -42,6 +49,17 @@ class Privacy:
 
     def is_open(self, folder: str) -> bool:
         return not self._shut(folder)
+
+    def without_keys(self, text: str) -> str:
+        """The lines of a private key show no sign of it, so it must go before any are picked out."""
+        return self._redactor.text(text) if _KEY.search(text) else text
+
+    def splits_secret(self, before: str, after: str) -> bool:
+        """Whether one lies across this point, so that neither half might be known for what it is."""
+        before, after, redact = before[-_KEY_SIZE:], after[:_KEY_SIZE], self._redactor.text
+        if not _KEY.search(before + after):
+            before, after = before.rpartition("\n")[2], after.partition("\n")[0]
+        return redact(before) + redact(after) != redact(before + after)
 
     def _shut(self, folder: str) -> str:
         if folder and folder not in self._reasons:

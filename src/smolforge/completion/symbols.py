@@ -1,7 +1,7 @@
 """The project's symbols that a file can reach, each with a score for how likely it is to be written next."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from smolforge.completion.cursor import Cursor
 from smolforge.completion.focus import Focus
@@ -52,12 +52,12 @@ class Reach:
         return found
 
     def _named(self, qualifier: str | None, name: str, is_begun: bool) -> list[Symbol]:
-        def fitting(names: Iterator[str] | dict[str, object] | dict[str, int]) -> list[str]:
+        def fitting(names: Iterable[str]) -> list[str]:
             fit = (each for each in names if each == name or (is_begun and each.startswith(name) and each[:1] != "_"))
             return sorted(fit, key=lambda each: -self._focus.likeness(each))[:MAX_OFFERED]
 
         if not qualifier:
-            targets = [target for local in fitting(iter(self._bound)) for target in self._targets(local)]
+            targets = [target for local in fitting(self._bound) for target in self._targets(local)]
             sources = [self._index.source(path) for path in self._open]
             return [t for t in targets if isinstance(t, Symbol)] + [
                 s.symbol(n) for s in sources for n in fitting(s.top)
@@ -66,7 +66,7 @@ class Reach:
         for target in (target for local in self._types_of(qualifier) for target in self._targets(local)):
             if isinstance(target, Symbol):
                 members = {each.name: each for each in self._members(target)}
-                found += [members[each] for each in fitting(iter(members))]
+                found += [members[each] for each in fitting(members)]
             else:
                 found += [symbol for each in fitting(target.top) or [name] for symbol in self._defined(target, each)]
         return found
