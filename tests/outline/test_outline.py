@@ -187,8 +187,17 @@ def test_generated_minified_huge_and_binary_files_are_left_out():
     assert sketch(Plain(junk, {"g.js": code}), "checkout", "", 500, None).paths == ("g.js",)
 
 
+@pytest.mark.parametrize(
+    ("request_", "failure"), [("speed up `checkout`", ""), ("fix it", "FAILED tests/test_deep.py::test_it")]
+)
+def test_past_the_limit_names_and_imports_still_lead_to_their_files(monkeypatch, request_, failure):
+    monkeypatch.setattr("smolforge.outline.MAX_AT_START", 8)
+    files = Plain(FILLER, SHOP, {"tests/test_deep.py": "from shop.zeta import checkout\n"})
+    assert {"shop/zeta.py", "shop/yard.py"} <= set(outline(files, request_, failure, 1000, None).paths)
+
+
 def test_past_the_limit_the_files_nearest_to_the_request_are_read(monkeypatch):
-    monkeypatch.setattr(cards, "MAX_FILES", 8)
+    monkeypatch.setattr("smolforge.outline.MAX_AT_START", 8)
     files = Plain(FILLER, SHOP)
     assert outline(files, "speed up the yard", "", 1000, None).paths[0] == "shop/yard.py"
     assert len(set(files.reads)) <= 8

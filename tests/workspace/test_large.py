@@ -1,0 +1,167 @@
+"""The short cuts for large projects give what the plain ways give."""
+
+import os
+import random
+import shutil
+import subprocess
+from contextlib import closing, suppress
+
+import pytest
+from workspace.folders import changed, contents, git, repository, write
+
+from smolforge.workspace import Workspace, first, stamps
+from smolforge.workspace.git import Git
+from smolforge.workspace.scan import Scanner
+
+NAMES = ("a", "b", "a.b", "a-", "x.log", ".gitignore", "pyvenv.cfg", "target", "Cargo.toml", "é", "\udcff")
+RULES = ("*.log", "b", "!x.log", "a/", ".gitignore", "")
+
+
+def disturb(folder, chance):
+    def some_path():
+        return folder.joinpath(*chance.choices(NAMES[:3], k=chance.randrange(3)), chance.choice(NAMES))
+
+    def rewrite_in_place():
+        before = path.stat()
+        path.write_bytes(chance.randbytes(before.st_size))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def create():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(chance.sample(RULES, 2)))
+
+    files = sorted(path for path in folder.rglob("*") if ".git" not in path.parts and not path.is_symlink())
+    path = chance.choice(files) if files and chance.random() < 0.5 else some_path()
+    actions = (
+        *(create, create, create, rewrite_in_place, rewrite_in_place, path.unlink),
+        lambda: shutil.rmtree(path),
+        lambda: path.rename(some_path()),
+        lambda: path.chmod(path.stat().st_mode ^ 0o100) if path.is_file() else None,
+        lambda: path.symlink_to("nowhere"),
+        lambda: os.link(path, some_path()),
+    )
+    with suppress(OSError):
+        chance.choice(actions)()
+
+
+def let_the_clock_tick(folder):
+    """Or else no folder would be old enough to be taken for unchanged."""
+    (clock := folder / "tick").touch()
+    began = clock.stat().st_ctime_ns
+    while clock.stat().st_ctime_ns == began:
+        clock.touch()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_snapshot_equals_one_made_from_scratch(root, create, tmp_path, seed):
+    chance = random.Random(seed)
+    workspace = create(write(root, {"a/a/a": "1", "a/b/x.log": "2", "b/a.b": "3"}))
+    trees = [workspace.base]
+    for _ in range(40):
+        for _ in range(chance.randrange(4)):
+            disturb(workspace.copy, chance)
+        if chance.random() < 0.7:
+            let_the_clock_tick(tmp_path)
+        trees.append(workspace.snapshot())
+        with closing(Workspace.open(workspace.copy.parent)) as fresh:
+            assert fresh.snapshot() == trees[-1]
+    assert len(set(trees)) > 5
+
+
+def test_only_changed_folders_are_listed_and_no_change_needs_no_git(root, create, tmp_path, monkeypatch):
+    workspace = create(write(root, {"a/1": "1", "b/2": "2", "b/c/3": "3"}))
+    let_the_clock_tick(tmp_path)
+    workspace.snapshot()
+    listed, list_folder = [], Scanner._list
+    monkeypatch.setattr(Scanner, "_list", lambda *given: listed.append(given[2][0]) or list_folder(*given))
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", None)
+        assert (workspace.snapshot(), listed) == (workspace.base, [])
+    write(workspace.copy, {"b/2": "x"})
+    assert (changed(workspace, workspace.base, workspace.snapshot()), listed) == ({"b/2": "modified"}, ["b"])
+
+
+def test_the_first_snapshot_is_what_git_makes_and_its_packs_are_sound(root, create):
+    chance = random.Random(0)
+    sizes = (0, 15, 16, 2047, 2048, 65535, 65536, 2 << 20, 9 << 20)
+    write(root, {"a/b": "same", "a.b": "same", "a-/é": "", "a0": "", "\udcff/x": "1"})
+    for size in sizes:
+        (root / f"size{size}").write_bytes(chance.randbytes(size))
+    (root / "link").symlink_to("a/b")
+    (root / "a0").chmod(0o755)
+    workspace = create(root)
+    assert workspace.base == git(repository(root, {}), "rev-parse", "HEAD^{tree}").strip()
+    assert contents(workspace.copy) == contents(root)
+    for index in (snapshots := workspace.copy.with_name("snapshots")).glob("objects/pack/*.idx"):
+        Git.private(snapshots).run("verify-pack", str(index))
+
+
+@pytest.fixture
+def large(root):
+    attributes = "* text eol=crlf ident\n*.txt working-tree-encoding=UTF-16\n"
+    files = {f"d{number % 7}/{number}.txt": f"$Id$ {number}\n" for number in range(320)}
+    return write(root, {**files, ".gitattributes": attributes, "git~1": "", ".gitignore": "*.log"})
+
+
+@pytest.mark.parametrize("git_refuses", [False, True])
+def test_a_copy_that_is_written_meanwhile_is_exact(large, create, git_refuses):
+    if git_refuses:
+        git(large, "init")
+        (large / ".gitmodules").symlink_to("git~1")
+    workspace = create(large, wait=False)
+    assert not workspace.is_copied
+    assert workspace._filling.has_worked() != git_refuses
+    assert workspace.snapshot() == workspace.base
+    assert workspace.is_copied
+    assert contents(workspace.copy) == contents(large)
+
+
+def test_a_copy_that_was_cut_off_is_not_taken_for_deletions(large, create):
+    workspace = create(large, wait=False)
+    workspace.close()
+    shutil.rmtree(workspace.copy / "d3", ignore_errors=True)
+    with closing(Workspace.open(workspace.copy.parent)) as again:
+        assert again.snapshot() == workspace.base
+    assert contents(workspace.copy) == contents(large)
+
+
+@pytest.fixture
+def earlier(root, create, monkeypatch):
+    """The state of a run whose project fills four packs, and has settled."""
+    monkeypatch.setattr(stamps, "SETTLED_NS", 0)
+    monkeypatch.setattr(first, "SHARED_FROM", 1000)
+    write(root, {str(number): str(number) * 3000 for number in range(4)})
+    let_the_clock_tick(root.parent)
+    return create(root).copy.parent
+
+
+def shared(workspace, earlier):
+    own, others = ({p.stat().st_ino for p in at.glob("snapshots/**/*.pack")} for at in (workspace.copy.parent, earlier))
+    return len(own & others)
+
+
+def test_a_later_run_shares_only_unchanged_packs_and_outlives_the_earlier(root, create, earlier):
+    before = (root / "0").stat()
+    write(root, {"0": "x" * 3000})
+    os.utime(root / "0", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (root / "1").unlink()
+    workspace = create(root, earlier=lambda: earlier)
+    assert shared(workspace, earlier) == 2
+    assert not any(b"1111" in pack.read_bytes() for pack in workspace.copy.parent.rglob("*.pack"))
+    shutil.rmtree(earlier)
+    assert workspace.base == create(root).base
+    with closing(Workspace.open(workspace.copy.parent)) as again, again.checkout(again.base) as folder:
+        assert contents(folder) == contents(root)
+
+
+@pytest.mark.parametrize("damage", ["packs.marshal", "snapshots/**/*.pack", "snapshots/**/*.idx", "no links"])
+def test_what_cannot_be_shared_is_stored_anew(root, create, earlier, monkeypatch, damage):
+    def refuse(*_):
+        raise OSError("cross-device link")
+
+    for path in earlier.glob(damage):
+        os.truncate(path, path.stat().st_size - 30)
+    if damage == "no links":
+        monkeypatch.setattr(os, "link", refuse)
+    workspace = create(root, earlier=lambda: earlier)
+    assert (shared(workspace, earlier), contents(workspace.copy)) == (0, contents(root))
