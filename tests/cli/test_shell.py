@@ -1,4 +1,4 @@
-"""Tab completion, asked for as the shells ask."""
+"""Help, and tab completion asked for as the shells ask."""
 
 import os
 import shutil
@@ -80,3 +80,9 @@ def test_every_command_and_option_has_help():
                 yield from unexplained(command.get_command(context, name), f"{path} {name}")
 
     assert list(unexplained(root, "smolforge")) == []
+
+
+def test_help_is_sorted_by_topic_and_cuts_nothing_short(tmp_path):
+    commands = "\n".join(shell("bash", "smolforge --help", tmp_path))
+    assert "Work:\n  run " in commands and "...\n" not in commands.partition("\n")[2]
+    assert "Limits:\n  --max-turns N " in "\n".join(shell("bash", "smolforge run --help", tmp_path))

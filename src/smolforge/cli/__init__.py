@@ -4,64 +4,68 @@ import gc
 import os
 import signal
 import sys
-from collections import UserDict
-from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from smolforge.cli.faults import complain, guarded
+from smolforge.cli.help import Commands
 from smolforge.seams import ConflictError, SmolforgeError
 from smolforge.version import __version__
 
-_COMMANDS = {
-    "acp": "acp:acp",
-    "apply": "history:apply",
-    "chat": "chat:chat",
-    "checkpoints": "checkpoints:checkpoints",
-    "complete": "complete:complete",
-    "diff": "history:diff",
-    "discard": "history:discard",
-    "doctor": "doctor:doctor",
-    "eval": "evaluate:evaluate",
-    "explain": "explain:explain",
-    "export": "archive:export",
-    "gc": "archive:gc",
-    "list": "history:list_runs",
-    "lsp": "lsp:lsp",
-    "memory": "memory:memory",
-    "plan": "plan:plan",
-    "replay": "archive:replay",
-    "resume": "work:resume",
-    "revise": "work:revise",
-    "rewind": "checkpoints:rewind",
-    "run": "work:run",
-    "search": "archive:search",
-    "serve": "serve:serve",
-    "shell-completion": "shell:shell_completion",
-    "show": "history:show",
-    "undo": "history:undo",
-    "verify": "work:verify",
-    "worker": "worker:worker",
+_TOPICS = {
+    "Work": {
+        "run": "work:run",
+        "chat": "chat:chat",
+        "explain": "explain:explain",
+        "verify": "work:verify",
+    },
+    "Review and decide": {
+        "show": "history:show",
+        "diff": "history:diff",
+        "apply": "history:apply",
+        "undo": "history:undo",
+        "revise": "work:revise",
+        "resume": "work:resume",
+        "discard": "history:discard",
+        "checkpoints": "checkpoints:checkpoints",
+        "rewind": "checkpoints:rewind",
+    },
+    "History": {
+        "list": "history:list_runs",
+        "search": "archive:search",
+        "replay": "archive:replay",
+        "export": "archive:export",
+        "plan": "plan:plan",
+        "memory": "memory:memory",
+    },
+    "Editors and browsers": {
+        "complete": "complete:complete",
+        "lsp": "lsp:lsp",
+        "acp": "acp:acp",
+        "serve": "serve:serve",
+        "worker": "worker:worker",
+    },
+    "Upkeep": {
+        "doctor": "doctor:doctor",
+        "gc": "archive:gc",
+        "eval": "evaluate:evaluate",
+        "shell-completion": "shell:shell_completion",
+    },
 }
 
 
-class _OnDemand(UserDict[str, Any]):
-    """Imports a command when it is looked up, so that none pays for the others."""
-
-    def __getitem__(self, name: str) -> Any:
-        module, _, attribute = self.data[name].partition(":")
-        return getattr(import_module(f"{__name__}.{module}"), attribute)
-
-
 @click.group(
-    commands=_OnDemand(_COMMANDS), context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=Commands, topics=_TOPICS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, "--version", prog_name="smolforge")
 def smolforge() -> None:
     """A small coding agent whose "done" can be trusted. With no command, it starts a chat.
 
     \b
+    smolforge run "fix the failing test"    # in a private copy, in a sandbox
+    smolforge apply last                    # your folder changes only now
+
     Exit status: 0 passed, 1 failed, 2 bad usage or no sandbox, 3 suspect or unverified,
     4 the model could not be reached, 130 interrupted.
     """

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from smolforge.cli import options
+from smolforge.cli.help import Command
 
 
-@click.command()
+@click.command(cls=Command)
 @options.of_a_new_run
 def acp(**given: Any) -> int:
     """Serve the Agent Client Protocol on standard input and output, for an editor to start.

@@ -11,6 +11,7 @@ import click
 
 from smolforge.cli import options
 from smolforge.cli.decide import print_json
+from smolforge.cli.help import Command
 from smolforge.cli.progress import LiveView
 from smolforge.cli.terminal import err, out, uncoloured
 from smolforge.events import Event, Notice, Progress, Retried
@@ -28,7 +29,7 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-@click.command("eval")
+@click.command("eval", cls=Command)
 @click.argument("name", metavar="SET", required=False)
 @click.option("--out", "folder", metavar="DIR", help="Where results go. The same command resumes from them.")
 @click.option("--trials", metavar="N", type=click.IntRange(1, 1000), default=1, help="Runs of each task. Default: 1.")

@@ -9,6 +9,7 @@ import click
 import smolforge
 from smolforge.cli import options
 from smolforge.cli.decide import print_json
+from smolforge.cli.help import Command
 from smolforge.cli.progress import LiveView
 from smolforge.cli.report import Line, usage_line
 from smolforge.cli.terminal import err, one_line, out
@@ -16,7 +17,7 @@ from smolforge.cli.work import read_request
 from smolforge.events import Event, TextStreamed
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("question")
 @options.project
 @options.model

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from smolforge.cli import options
+from smolforge.cli.help import Command
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--stdio", is_flag=True, expose_value=False, help="Some editors pass this. There is no other transport.")
 @options.of_a_new_run
 @click.option("--prompt-tokens", metavar="N", help="The size of a completion's prompt, as for `complete`.")

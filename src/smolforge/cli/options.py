@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from smolforge.cli.help import Option
 from smolforge.events import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -12,19 +13,26 @@ F = TypeVar("F", bound=Callable[..., Any])
 _DEFAULTS = Settings()
 
 
-def _option(flag: str, metavar: str, text: str) -> Callable[[F], F]:
+def _option(topic: str, flag: str, metavar: str, text: str) -> Callable[[F], F]:
     default = getattr(_DEFAULTS, flag.removeprefix("--").partition("/")[0].replace("-", "_"))
     if not metavar:
-        return click.option(flag, is_flag=True, default=None, help=text)
+        return click.option(flag, cls=Option, topic=topic, is_flag=True, default=None, help=text)
     if default not in (None, ()):
         text += f" Default: {default:,.10g}." if isinstance(default, int | float) else f" Default: {default}."
-    return click.option(flag, metavar=metavar, multiple=default == (), help=text + " Repeatable." * (default == ()))
+    return click.option(
+        flag,
+        cls=Option,
+        topic=topic,
+        metavar=metavar,
+        multiple=default == (),
+        help=text + " Repeatable." * (default == ()),
+    )
 
 
-def _group(*options: tuple[str, str, str]) -> Callable[[F], F]:
+def _group(topic: str, *options: tuple[str, str, str]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
-            command = _option(*option)(command)
+            command = _option(topic, *option)(command)
         return command
 
     return decorate
@@ -34,6 +42,7 @@ project = click.option("-C", "dir", metavar="DIR", help="The project folder. Def
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON on standard output.")
 
 model = _group(
+    "Model",
     (
         "--model",
         "KIND:NAME",
@@ -44,6 +53,7 @@ model = _group(
     ("--context-window", "N", "The model's window in tokens."),
 )
 method = _group(
+    "Method",
     (
         "--strategy",
         "free|guided|plain",
@@ -58,12 +68,14 @@ method = _group(
     ),
 )
 scope = _group(
+    "Scope",
     ("--read", "GLOB", "The only files that the model can see, beside those of --write."),
     ("--write", "GLOB", "The only files that the model can change."),
     ("--no-shell", "", "The model runs no commands. The checks still run."),
     ("--minimal", "", "One shell tool and no system prompt."),
 )
 extras = _group(
+    "Context and tools",
     ("--outline-tokens", "N", "The size of the project's outline in the first prompt; 0 for none."),
     ("--writer-model", "KIND:NAME", "A cheaper model that the main one can hand the writing of files to."),
     ("--writer-base-url", "URL", "Its endpoint."),
@@ -71,6 +83,7 @@ extras = _group(
     ("--tool", "FILE", "A Python file of your own tools, which run on the host."),
 )
 checks = _group(
+    "Project",
     ("--check", "CMD", "What decides success. Default: detected from the project."),
     ("--no-check", "", "Run no check; the verdict is then unverified."),
     ("--stack", "NAME", "python, node, typescript, react, rust, go, or one from your settings."),
@@ -78,11 +91,13 @@ checks = _group(
     ("--max-project-mb", "N", "The most that is copied."),
 )
 verdict = _group(
+    "Verdict",
     ("--allow-test-changes", "GLOB", "Tests that the request may change."),
     ("--ignore-failing", "", "Excuse the tests that failed before the change."),
     ("--max-mutants", "N", "Deliberate faults to try the tests on."),
 )
 sandbox = _group(
+    "Sandbox",
     ("--sandbox", "KIND", "auto (the default), bwrap, landlock, seatbelt, container, e2b, modal, or none: unconfined."),
     ("--image", "NAME", "For a container or hosted sandbox. Default: one for the project's stack."),
     ("--setup", "CMD", "A command to run as root on the image, cached as a layer."),
@@ -93,6 +108,7 @@ sandbox = _group(
     ("--max-processes", "N", "In a sandbox at once."),
 )
 budgets = _group(
+    "Limits",
     ("--max-turns", "N", "Replies from the model."),
     ("--max-tool-calls", "N", "Tool calls."),
     ("--max-tokens", "N", "Tokens in and out."),

@@ -5,11 +5,12 @@ from typing import Any
 import click
 
 from smolforge.cli import options
+from smolforge.cli.help import Command
 from smolforge.cli.terminal import err, out
 from smolforge.events import Event, Notice
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("-C", "projects", metavar="DIR", multiple=True, help="A project. Default: this folder. Repeatable.")
 @click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=8765, help="Default: 8765. 0 takes any.")
 @click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="Where to listen. Default: 127.0.0.1.")

@@ -10,6 +10,7 @@ import click
 import smolforge
 from smolforge.cli import options
 from smolforge.cli.decide import asker, carry_out, print_json
+from smolforge.cli.help import Command
 from smolforge.cli.markdown import markdown
 from smolforge.cli.progress import LiveView
 from smolforge.cli.report import show_review
@@ -40,7 +41,7 @@ def _going_on(command: Callable[..., int]) -> Callable[..., int]:
     return command
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("request", required=False)
 @_file
 @options.project
@@ -69,7 +70,7 @@ def run(
     )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("name", metavar="RUN")
 @click.argument("text")
 @_going_on
@@ -82,7 +83,7 @@ def revise(name: str, text: str, dir: str | None, apply: bool, as_json: bool, as
     )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("name", metavar="RUN")
 @_going_on
 def resume(name: str, dir: str | None, apply: bool, as_json: bool, ask: bool, **given: Any) -> int:
@@ -92,7 +93,7 @@ def resume(name: str, dir: str | None, apply: bool, as_json: bool, ask: bool, **
     return carry_out(lambda view: result.resume(on_event=view, **given), as_json=as_json, apply=apply, run=result.run)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--base", metavar="REV", default="HEAD", help="What to compare with. Default: HEAD.")
 @click.option("--request", metavar="TEXT", help="What the change was meant to do. Its examples are run.")
 @_file

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from smolforge.cli import options
+from smolforge.cli.help import Command
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("message", required=False)
 @click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this project's latest run.")
 @click.option("--resume", "name", metavar="RUN", help="Go on with this run, whether or not it began as a chat.")
