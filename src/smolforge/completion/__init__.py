@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
@@ -18,10 +18,8 @@ from smolforge.completion.index import Index
 from smolforge.completion.privacy import Privacy
 from smolforge.events import Record, Settings, Usage
 from smolforge.models.infill import Gap
-from smolforge.redaction import Redactor
 from smolforge.seams import Emit, UsageError
 from smolforge.workspace.intake import refuse_unfit
-from smolforge.workspace.paths import shown
 
 __all__ = ["MAX_FILE_BYTES", "Completer", "Completion", "complete", "locate"]
 
