@@ -56,7 +56,8 @@ def _candidate(files: Files, root: Project, base: Stack, fit: Callable[[Project]
     if folder:
         stack = replace(stack, check=f"cd {shlex.quote('./' + folder.rstrip('/'))} && {stack.check}")
     sources = _sources(project, base)
-    tested = any(map(matcher(_merged([stack.tests])), (folder + path for path in sources)))
+    likeliest = sorted(sources, key=lambda path: "test" not in path and "spec" not in path)  # matching is slow
+    tested = any(map(matcher(_merged([stack.tests])), (folder + path for path in likeliest)))
     if base is RUST and not tested:
         tested = any("#[test]" in project.text(path) for path in sources)
     return _Candidate(stack, tested, not folder, len(sources))
@@ -68,6 +69,8 @@ def _home(root: Project, stack: Stack) -> str | None:
     folders = {path[: path.rfind("/") + 1] for path in filter(matcher(stack.markers), marked)}
     if "" in folders:
         return ""
+    if not folders and stack is not PYTHON:
+        return None
     sources = _sources(root, stack)
     if stack is PYTHON:
         loose = [path for path in sources if not path.startswith(tuple(folders))]

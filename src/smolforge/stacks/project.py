@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from smolforge.seams import Files
 from smolforge.text import read_text
@@ -18,7 +19,8 @@ class Project:
         self._files = files
         self.folder = folder
         inside = (path[len(folder) :] for path in files.paths if path.startswith(folder))
-        self.paths = [path for path in inside if not _VENDORED.search(path)]
+        is_vendored = cache(_VENDORED.search)
+        self.paths = [path for path in inside if not is_vendored(path[: path.rfind("/") + 1])]
 
     def text(self, path: str) -> str:
         return read_text(self._files, self.folder + path)
@@ -58,7 +60,10 @@ class Project:
 
     def test_folders(self, tests: Iterable[str]) -> list[str]:
         """Patterns for the folders with a test-like name that really hold one of these test files."""
-        found = (re.match(r"(?:.*/)?(?:test|testing|specs?|(?:unit|integration)[_-]?tests?)/", path) for path in tests)
+        folders = {path[: path.rfind("/") + 1] for path in tests}
+        found = (
+            re.match(r"(?:.*/)?(?:test|testing|specs?|(?:unit|integration)[_-]?tests?)/", path) for path in folders
+        )
         return sorted({self.literal(match[0]) for match in found if match})
 
 

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from fnmatch import fnmatchcase
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -17,22 +18,24 @@ _MAYBE_TEST_NAME = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests)\.py$")
 _DEFINES_TESTS = re.compile(r"^[ \t]*(?:(?:async )?def test|class Test|class .*Test\w*[,)]|test\w* *=)", re.M)
 _HAS_TEST_METHODS = re.compile(r"^[ \t]+(?:async )?def test\w*\(self\)", re.M)
 _NEEDS_PYTEST = re.compile(r"^[ \t]*(?:import|from) pytest\b|^(?:async )?def test|^class Test\w*(?:\(\))?:", re.M)
+_NEVER_DECLARES = (".py", ".pyi", ".md", ".rst", ".json", ".html", ".js", ".ts", ".po", ".mo")  # spares most matching
 _USES_UNITTEST = re.compile(r"\b(?:unittest|\w*TestCase)\b")
 
 
 def fit(project: Project) -> Stack:
     settings = _pytest_settings(project)
-    tests = [path for path in project.paths if _is_test(project, path)]
+    tests = [path for path in project.paths if "test" in path and _is_test(project, path)]
+    folders = project.test_folders(tests)
     own = [
-        *project.test_folders(tests),
+        *folders,
         *(project.literal(path) for path in tests if not _TEST_NAME.search(path)),
         *_configured(project, settings),
     ]
-    in_test_folder = matcher((*(glob for glob in PYTHON.tests if glob.endswith("/")), *project.test_folders(tests)))
+    in_test_folder = cache(matcher((*(glob for glob in PYTHON.tests if glob.endswith("/")), *folders)))
     lookalikes = [
         "!" + project.literal(path)
-        for path in project.paths
-        if _TEST_NAME.search(path) and not in_test_folder(project.folder + path) and _is_library(project, path)
+        for path in filter(_TEST_NAME.search, tests)
+        if not in_test_folder(project.folder + path[: path.rfind("/") + 1]) and _is_library(project, path)
     ]
     check = PYTHON.check if settings else _check(project, tests)
     return replace(PYTHON, check=check, tests=(*PYTHON.tests, *own, *lookalikes))
@@ -80,12 +83,15 @@ def _check(project: Project, tests: list[str]) -> str:
     if any(
         posixpath.basename(path) in ("conftest.py", "pytest.ini") or (declares(path) and "pytest" in project.text(path))
         for path in project.paths
+        if path.endswith(("conftest.py", "setup.py", "noxfile.py")) or not path.endswith(_NEVER_DECLARES)
     ):
         return PYTHON.check
     if "manage.py" in project.paths and "django" in project.text("manage.py"):
         return "python manage.py test"
-    texts = [project.text(path) for path in tests]
-    if any(map(_NEEDS_PYTEST.search, texts)) or not any(map(_USES_UNITTEST.search, texts)):
+    # In this order, a pytest project is usually known by its first test, and the others are not read.
+    if any(_NEEDS_PYTEST.search(project.text(path)) for path in tests):
+        return PYTHON.check
+    if not any(_USES_UNITTEST.search(project.text(path)) for path in tests):
         return PYTHON.check
     return _unittest_command(project, tests) or PYTHON.check
 
