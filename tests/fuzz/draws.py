@@ -69,7 +69,7 @@ class Draw:
         for _ in range(self.below(4)):
             start = self.below(len(text) + 1)
             end = start + self.below(40)
-            text = text[:start] + self.pick(["", text[start:end] * 2, self.text(pieces, 3)]) + text[end:]
+            text = text[:start] + self.pick([text[:0], text[start:end] * 2, self.text(pieces, 3)]) + text[end:]
         return text
 
 

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -168,30 +168,51 @@ def pieces(draw):
     )
 
 
-class _Chunked(BaseHTTPRequestHandler):
+class _Verbatim(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["content-length"]))
-        label, parts = self.server.answer
-        head = f"HTTP/1.1 200 OK\r\nContent-Type: {label}\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
-        self.wfile.write(head.encode() + b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in [*parts, b""]))
+        with suppress(OSError):
+            self.wfile.write(self.server.answer)
 
 
 @cache
 def _loopback():
-    server = HTTPServer(("127.0.0.1", 0), _Chunked)
+    server = HTTPServer(("127.0.0.1", 0), _Verbatim)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server, Endpoint(f"http://127.0.0.1:{server.server_port}", "", "KEY")
 
 
-def received(label, parts):
-    """The events that are read from these HTTP chunks, or None if they are refused."""
+def _response(label, parts):
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: {label}\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
+    return head.encode() + b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in [*parts, b""])
+
+
+def _events(response, *, ndjson=False):
     server, endpoint = _loopback()
-    server.answer = label, parts
+    server.answer = response
     try:
-        with closing(endpoint.events("/", b"{}", None, ndjson="ndjson" in label)) as events:
+        with closing(endpoint.events("/", b"{}", None, ndjson=ndjson)) as events:
             return [data.strip() for data in events]
     except ProviderError:
         return None
+
+
+def received(label, parts):
+    """The events that are read from these HTTP chunks, or None if they are refused."""
+    return _events(_response(label, parts), ndjson="ndjson" in label)
+
+
+def any_http(draw):
+    """A response that is cut gives no part of an event, and one that is mangled raises only ProviderError."""
+    events = ['{"a": 1}', '{"b": 2}']
+    label = draw.pick(["text/event-stream", "text/plain"])
+    response = _response(label, draw.split("".join(f"data: {event}\n\n" for event in events).encode(), 3))
+    assert _events(response[: draw.below(len(response))]) in (None, [], events[:1], events)
+    headers = [b"Content-Length: -1", b"Content-Length: " + b"9" * 30, b"Content-Encoding: gzip", b"Retry-After: \xff"]
+    response = response.replace(b"Transfer-Encoding: chunked", draw.pick([b"Transfer-Encoding: chunked"] * 4 + headers))
+    response = response.replace(b"200", draw.pick([b"200", b"200", b"100", b"204", b"429", b"999"]))
+    pieces = [b"\r\n", b"\n", b"-", b"0", b"f" * 20, b";", b":", b" ", b"\xff", b"\0"]
+    assert stored(read := tuple(_events(draw.mangled(response, pieces)) or ())) == read
 
 
 def framing(draw):
@@ -201,7 +222,7 @@ def framing(draw):
     label = draw.pick([sse, f"{sse}; charset=ISO-8859-1", "text/plain", "application/x-ndjson"])
     forms = ["data: {}\n\n", "data:{}\n\n", "event: a\nid: 1\ndata: {}\n\n", ": ping\n\ndata: {}\n\n"]
     text = "".join(draw.pick(["{}\n", "{}\n\n"] if "ndjson" in label else forms).format(event) for event in events)
-    text = draw.pick(["", "\ufeff"]) + text.replace("\n", draw.pick(["\n", "\r\n"]))
+    text = draw.pick(["", "\ufeff"]) + text.replace("\n", draw.pick(["\n", "\r\n"] + ["\r"] * (sse in label)))
     assert received(label, draw.split(text.encode())) == events
     data = draw.text([b"\xff", b"\xc3", b"\r", b"data:", b"event: error\n"], 3).join(draw.split(text.encode(), 3))
     assert received(label, draw.split(data)) == received(label, [data])

@@ -6,7 +6,7 @@ TARGETS = {
     target.__name__: target
     for target in (
         *(replies.codec, replies.fences, edits.saved, edits.any_edit, reports.torn, reports.any_report),
-        *(streams.cut_short, streams.any_events, streams.pieces, streams.framing, streams.errors),
+        *(streams.cut_short, streams.any_events, streams.pieces, streams.framing, streams.any_http, streams.errors),
         *(patches.patches, plans.documents, plans.lists),
     )
 }

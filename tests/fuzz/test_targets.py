@@ -6,7 +6,7 @@ import pytest
 from fuzz.draws import Draw
 from fuzz.targets import TARGETS
 
-CASES = {"patches": 10, "framing": 50, "pieces": 80}  # these take longer
+CASES = {"patches": 10, "framing": 50, "any_http": 50, "pieces": 80}  # these take longer
 
 
 @pytest.mark.parametrize("name", TARGETS)
