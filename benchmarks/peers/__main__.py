@@ -32,7 +32,7 @@ def _agents(_context: click.Context, _option: click.Parameter, names: str) -> li
 @click.command(help=__doc__)
 @click.option("--only", "agents", default=",".join(AGENTS), callback=_agents, metavar="NAMES", show_default=True)
 @click.option(
-    "--rounds", type=click.IntRange(1), default=5, show_default=True, help=f"Memory: {MEMORY_ROUNDS} at most."
+    "--rounds", type=click.IntRange(1), default=3, show_default=True, help=f"Memory: {MEMORY_ROUNDS} at most."
 )
 @click.option("--skip", type=click.Choice(["time", "memory"]), help="Leave out those runs.")
 @click.option("--no-write", is_flag=True, help="Only print the tables. Implied by --only and --skip.")
@@ -83,7 +83,8 @@ def _conditions(rounds: int, skip: str | None, node: Path | None) -> str:
         runtimes += f" and Node {install.call(node / 'node', '--version').lstrip('v')}"
     return (
         f"Measured in {time.strftime('%B %Y')} on {len(os.sched_getaffinity(0))} {platform.machine()} cores, with "
-        f"{runtimes}.\nFigures are medians, with ranges in brackets. Rounds: {counts}."
+        f"{runtimes}, at a load average of {os.getloadavg()[1]:.1f}.\n"
+        f"Figures are medians, with ranges in brackets. Rounds: {counts}."
     )
 
 

@@ -56,7 +56,7 @@ CODEX = Agent(
     package="@openai/codex",
     version="0.177.3",
     arguments=["exec", "--sandbox", "workspace-write", REQUEST],
-    shell=Shell("exec_command", "cmd"),
+    shell=Shell("exec_command", "cmd", {"yield_time_ms": 30_000}),  # or it comes back before a long command ends
     files={".codex/config.toml": CODEX_CONFIG},
     sandboxed=True,
 )

@@ -32,7 +32,7 @@ MEASURES = {
     "flood_largest": Measure("Largest process, 200 MB printed", "MB", 1e-6),
     "request": Measure("First request", "bytes", 1),
     "install": Measure("Install", "MB", 1e-6),
-    "uncompiled": Measure("Install less Python's bytecode", "MB", 1e-6),
+    "uncompiled": Measure("Install without Python's bytecode", "MB", 1e-6),
 }
 # A measure, the most that smolforge may take, and the peers of whose best figure that is a share.
 SHARES = [

@@ -11,10 +11,10 @@ from tempfile import mkdtemp
 from typing import TypeAlias
 
 from . import trial
-from .agents import SMOLFORGE, Agent
+from .agents import CODEX, PI, SMOLFORGE, Agent
 from .install import ROOT, call
 
-TIMED_TURNS, ORDINARY_TURNS, MEMORY_ROUNDS = 100, 20, 3
+TIMED_TURNS, ORDINARY_TURNS, MEMORY_ROUNDS = 100, 20, 2
 FLOOD = f"yes {'x' * 79} | head -c 200000000 && "
 Samples: TypeAlias = dict[str, dict[str, list[float]]]  # by measure, then by agent
 
@@ -95,12 +95,16 @@ def measure(runners: Sequence[Runner], rounds: int, *, time: bool = True, memory
 
     for runner in rotations(runners, 1, "Warming up"):
         runner.warm_up()
-    for runner in rotations(runners, rounds * time, "Time"):
+    for runner in rotations(runners, rounds if time else 0, "Time"):
         timed = runner.run([""] * TIMED_TURNS)
         note(runner, start=timed.start, turn=timed.turn, request=timed.request)
         if runner.agent.name == SMOLFORGE.name:
             note(runner, checked=with_check(runner).run([]).start)
-    for runner in rotations(runners, min(rounds, MEMORY_ROUNDS) * memory, "Memory"):
+    # Starts are cheap and vary most, so those on which a bar rests are taken three times as often.
+    rivals = [runner for runner in runners if runner.agent in (SMOLFORGE, CODEX, PI)]
+    for runner in rotations(rivals, 2 * rounds if time and rivals else 0, "Start"):
+        note(runner, start=runner.run([]).start)
+    for runner in rotations(runners, min(rounds, MEMORY_ROUNDS) if memory else 0, "Memory"):
         ordinary = runner.run([""] * ORDINARY_TURNS, sampled=True)
         note(runner, memory=ordinary.tree, largest=ordinary.largest)
         if runner.agent.shell:
