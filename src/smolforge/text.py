@@ -17,6 +17,7 @@ _BOMS = (
 # digits, hashes, base64 and scripts that a tokenizer may not know cost up to a token a byte.
 _TOKEN = re.compile(rb" ?(?:[A-Za-z]?[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,2}|[a-z]{1,2}|[!-/:-~])| {1,4}|.", re.DOTALL)
 _BYTES_PER_TOKEN = 3  # at most
+_PLAIN_GLOB = re.compile(r"(?:\*\*/|/)?(?!.*\*\*)[\w.*-]+(?:/[\w.*-]+)*/?")
 _QUOTE = "┆ "
 
 
@@ -70,6 +71,15 @@ def matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
     """A test for relative paths, from patterns in .gitignore syntax."""
     if not globs:
         return lambda path: False
+    if all(map(_PLAIN_GLOB.fullmatch, globs)):  # as nearly all are, and then one expression does for them all
+        search = re.compile("|".join(map(_expression, globs))).search
+        return lambda path: search("/" + path.removeprefix("/").removeprefix("./")) is not None
     from pathspec import GitIgnoreSpec
 
     return GitIgnoreSpec.from_lines(globs).match_file
+
+
+def _expression(glob: str) -> str:
+    start = "^/" if "/" in glob.removesuffix("/") and not glob.startswith("**/") else "/"
+    names = re.escape(glob.removeprefix("**").removeprefix("/")).replace(r"\*", "[^/]*")
+    return start + names + ("" if glob[-1] == "/" else "(?:/|$)")
