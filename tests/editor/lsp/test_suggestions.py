@@ -152,3 +152,14 @@ def test_a_document_that_is_not_an_open_file_gets_nothing(cart):
         editor.open("new.py", "x = ")
         assert texts(editor, ask(editor)) == []
     assert editor.requests == shown(editor) == []
+
+
+def test_a_notice_takes_one_line_and_is_logged_whole(cart):
+    write(cart, {"smolforge.toml": 'hide = ["x"]\n'})
+    with editing(cart, ["<insert>1</insert>"] * 2) as editor:
+        editor.open("new.py", "x = ")
+        assert [texts(editor, ask(editor)) for _ in range(2)] == [["1"]] * 2
+        logged = editor.expect("window/logMessage")["params"]["message"]
+    (message,) = shown(editor)
+    assert len(message) <= 64 < len(logged)
+    assert logged.startswith(message.removesuffix(" …"))

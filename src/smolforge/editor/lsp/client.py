@@ -1,6 +1,7 @@
 """The editor at the other end: what it has open, and how to tell its user something."""
 
 import asyncio
+import textwrap
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from pygls.lsp.server import LanguageServer
 from smolforge import runs
 from smolforge.version import __version__
 
+MAX_MENTION = 64  # characters
+
 
 @dataclass(frozen=True)
 class Document:
@@ -29,6 +32,7 @@ class Client(LanguageServer):
     def __init__(self) -> None:
         # Whole texts, because pygls misplaces an incremental change that comes after a form feed.
         super().__init__("smolforge", __version__, types.TextDocumentSyncKind.Full)
+        self._mentioned: set[str] = set()
 
     @property
     def encoding(self) -> str:
@@ -52,6 +56,13 @@ class Client(LanguageServer):
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, _inert(text)))
 
+    def mention(self, text: str) -> None:
+        """Once and in one line, since Neovim stops the typing for a longer message. The log has all of it."""
+        if text not in self._mentioned:
+            self._mentioned.add(text)
+            self.log(text)
+            self.tell(textwrap.shorten(text, MAX_MENTION, placeholder=" …"))
+
     def log(self, text: str) -> None:
         self.window_log_message(types.LogMessageParams(types.MessageType.Log, _inert(text)))
 
@@ -62,7 +73,7 @@ class Client(LanguageServer):
         return chosen.title if chosen else None
 
     @asynccontextmanager
-    async def progress(self, title: str, cancel: Callable[[], None]) -> AsyncIterator[Callable[[str], None]]:
+    async def progress_bar(self, title: str, cancel: Callable[[], None]) -> AsyncIterator[Callable[[str], None]]:
         """Gives a function that says what is going on."""
         bar, token, window = self.work_done_progress, uuid4().hex, self.client_capabilities.window
         if window and window.work_done_progress:

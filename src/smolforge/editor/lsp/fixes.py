@@ -75,8 +75,8 @@ class Fixes:
         client = self._client
         try:
             try:
-                async with client.progress(TITLE, job.cancel) as report:
-                    await job.carry_out(report, client.tell)
+                async with client.progress_bar(TITLE, job.cancel) as report:
+                    await job.carry_out(report, client.mention)
             finally:
                 self._job = None
             if job.is_cancelled:
@@ -125,7 +125,8 @@ class Fixes:
         await asyncio.to_thread(buffers.record_applied, run)
         merged = ", ".join(change.path for change in changes if change.is_merged)
         untested = f" It was merged with your later edits to {merged}, which were not tested." * bool(merged)
-        client.tell(f"Applied run {run} in the editor. Save to keep it.{untested}")
+        unsaved = shorten(", ".join(change.path for change in changes if change.after is not None), 300)
+        client.tell(f"Applied run {run}." + f" Save {unsaved} to keep it." * bool(unsaved) + untested)
 
 
 def _why_not(result: "smolforge.Result") -> str:

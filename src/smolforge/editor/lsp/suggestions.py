@@ -95,12 +95,12 @@ class Suggestions:
             text = await self._loop.run_in_executor(self._thread, complete)
         except ProviderError as error:  # its words may differ each time
             self._rests_until = time.monotonic() + REST_SECONDS
-            self._tell_once(ProviderError, f"No completions: {error}", types.MessageType.Error)
+            self._tell_once(ProviderError, f"No completions: {error}")
         except SmolforgeError as error:
-            self._tell_once(str(error), f"No completions: {error}", types.MessageType.Error)
+            self._tell_once(str(error), f"No completions: {error}")
         except Exception as error:  # a bug, which must not come up with every key
             traceback.print_exc()
-            self._tell_once(type(error), f"Completion failed with {error!r}.", types.MessageType.Error)
+            self._tell_once(type(error), f"Completion failed with {error!r}.")
         else:
             if text:
                 self._told.discard(ProviderError)
@@ -121,12 +121,13 @@ class Suggestions:
             opened[1].close()
 
     def _show(self, event: Event) -> None:
-        if isinstance(event, Notice) or (isinstance(event, Progress) and event.total):
-            size = f" ({event.total / 1e6:,.0f} MB)" if isinstance(event, Progress) and event.total else ""
-            with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._tell_once, event.text, event.text + size, types.MessageType.Info)
+        with suppress(RuntimeError):  # the loop has closed
+            if isinstance(event, Notice):
+                self._loop.call_soon_threadsafe(self._client.mention, event.text)
+            elif isinstance(event, Progress) and event.total:
+                self._loop.call_soon_threadsafe(self._client.mention, f"{event.total / 1e6:,.0f} MB: {event.text}")
 
-    def _tell_once(self, cause: object, text: str, kind: types.MessageType) -> None:
+    def _tell_once(self, cause: object, text: str) -> None:
         if cause not in self._told:
             self._told.add(cause)
-            self._client.tell(text, kind)
+            self._client.tell(text, types.MessageType.Error)
