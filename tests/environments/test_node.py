@@ -6,6 +6,7 @@ from environments.support import NODE, Bench, Registry, Tree, snapshot
 
 from smolforge.environments import InstallError
 from smolforge.environments.installer import write_files
+from smolforge.events import Notice
 from smolforge.seams import Mount
 
 pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -72,9 +73,39 @@ def test_install_scripts_run_without_the_token(bench: Bench, registry: Registry)
     registry.authorization = "Bearer opensesame"
     with (bench.folder / "npmrc").open("a") as settings:
         settings.write(f"//{registry.host}/npm/:_authToken=opensesame\n")
-    tree = project(dependencies={"alpha": "1"})
+    tree = project(dependencies={"alpha": "1"}) | {".npmrc": "allow-scripts=alpha"}
     assert "registry=" in bench.run(bench.open(tree).prepare(NODE, tree), tree, "cat node_modules/alpha/seen")
     assert "opensesame" not in str(snapshot(bench.home))
+
+
+def test_a_script_runs_or_its_skipping_is_reported(bench: Bench, registry: Registry) -> None:
+    registry.npm("alpha", "1.0.0", scripts={"install": "touch built"})
+    tree = project(dependencies={"alpha": "1"})
+    bench.open(tree).prepare(NODE, tree)
+    bench.events.clear()
+    environments = bench.open(tree)
+    cached, _ = (environments.prepare(NODE, tree) for _ in range(2))
+    if "built" in bench.run(cached, tree, "ls node_modules/alpha"):  # before npm 12
+        assert (cached.warning, bench.events) == ("", [])
+    else:
+        assert "allowScripts" in cached.warning and cached.warning.endswith(": alpha.")
+        assert bench.events == [Notice(cached.warning)]
+    tree = project(dependencies={"alpha": "1"}, allowScripts={"alpha": True})
+    approved = environments.prepare(NODE, tree)
+    assert "built" in bench.run(approved, tree, "ls node_modules/alpha") and not approved.warning
+
+
+def test_a_shrinkwrap_file_is_followed_and_updated(bench: Bench, registry: Registry) -> None:
+    registry.npm("alpha", "1.0.0")
+    registry.npm("beta", "1.0.0")
+    first = bench.open(project(), fresh=True).add(NODE, project(), ["alpha"])
+    tree = project() | {"package.json": first["package.json"], "npm-shrinkwrap.json": first["package-lock.json"]}
+    registry.npm("alpha", "1.1.0")
+    changed = bench.open(tree).add(NODE, tree, ["beta"])
+    assert bench.installs[-1] == ["package-lock.json", "package.json"]
+    assert sorted(changed) == ["npm-shrinkwrap.json", "package.json"]
+    locked = json.loads(changed["npm-shrinkwrap.json"])["packages"]
+    assert (locked["node_modules/alpha"]["version"], locked["node_modules/beta"]["version"]) == ("1.0.0", "1.0.0")
 
 
 def test_a_project_cannot_add_a_host(bench: Bench, registry: Registry, stranger: Registry) -> None:

@@ -53,6 +53,14 @@ def test_a_projects_npmrc_only_chooses_packages() -> None:
     assert project_npmrc(text) == "legacy-peer-deps=true\n"
 
 
+def test_the_opt_ins_of_npm_12_are_kept_but_only_the_user_lifts_a_guard(tmp_path: Path) -> None:
+    shared = "allow-remote=root\nreplace-registry-host=always\n"
+    text = f"{shared}allow-git=all\ndangerously-allow-all-scripts=true\nallow-scripts[]=a\nallow-scripts[]=b\n"
+    assert project_npmrc(text) == f"{shared}allow-scripts=a,b\n"
+    (tmp_path / "npmrc").write_text(text)
+    assert npm_settings().items() >= {"allow-git": "all", "allow-remote": "root", "allow-scripts": "a,b"}.items()
+
+
 def test_mirrors_leave_a_lock_file_unless_the_project_put_them_there() -> None:
     lock = '"resolved": "https://a.test/api/npm/@s/x/-/x-1.tgz",\n"resolved": "https://a.test/blob/1",\n'
     public = f'"resolved": "{public_registry()}@s/x/-/x-1.tgz",\n'

@@ -54,8 +54,8 @@ class Installer:
         """What identifies these programs, for a cache key."""
         return self.survey.image if self.survey else toolchain(*programs)
 
-    def run(self, what: str, command: str, work: Path, registry: Registry, tools: Environment) -> None:
-        """Run `command` in `work`, seen at the project's root. `what` completes "Installing …"."""
+    def run(self, what: str, command: str, work: Path, registry: Registry, tools: Environment) -> str:
+        """Run `command` in `work`, seen at the project's root, for its output. `what` completes "Installing …"."""
         self.emit(Progress(f"Installing {what}"))
         spec = SandboxSpec(
             copy=work,
@@ -76,6 +76,7 @@ class Installer:
         self.refused.update(report.hosts_refused)
         if outcome.exit or outcome.limit:
             raise InstallError(explain(what, outcome, report.hosts_refused, registry.secrets, is_host=not self.survey))
+        return redact(outcome.output, registry.secrets)
 
 
 def explain(

@@ -16,6 +16,7 @@ class Environment(Struct, frozen=True):
     env: Mapping[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
     description: str = ""
+    warning: str = ""  # why a dependency may not work, and what to do about it
 
 
 class Undeclared(Struct, frozen=True):

@@ -38,7 +38,7 @@ class CommandTools(Struct, frozen=True):
         if outcome.limit:
             notes.append(f"[stopped at the limit on {outcome.limit}]")
         elif outcome.exit:
-            notes.append(f"[exit {outcome.exit}]")
+            notes += [f"[exit {outcome.exit}]", self.workshop.environment.warning]
             if self.workshop.layers:
                 notes += filter(None, [stacks.missing_system_package(outcome.output, is_host=False)])
             elif missing := stacks.missing_system_package(outcome.output):
@@ -60,4 +60,5 @@ class CommandTools(Struct, frozen=True):
             raise ToolError(self.workshop.censored(str(error))) from None
         self.workshop.equip(stack, workspace.snapshot())
         recorded = f" and recorded in {', '.join(manifests)}" if manifests else ""
-        return f"Installed{recorded}. Background processes may have been stopped."
+        warning = self.workshop.environment.warning
+        return f"Installed{recorded}. Background processes may have been stopped. {warning}".rstrip()

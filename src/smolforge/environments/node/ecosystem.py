@@ -44,6 +44,11 @@ class _Tool:
     add: str
     rebuild: str
 
+    @property
+    def staged(self) -> str:
+        """The lock file's name during an install. npm 12 ignores npm-shrinkwrap.json, which has the same format."""
+        return "package-lock.json" if self.name == "npm" else self.lock
+
 
 _NPM = _Tool("npm", "package-lock.json", "npm install", "npm install", "npm rebuild")
 _TOOLS = (
@@ -53,12 +58,17 @@ _TOOLS = (
     _Tool("yarn", "yarn.lock", "yarn install", "yarn add", _NPM.rebuild),
 )
 _QUIET = {"npm_config_audit": "false", "npm_config_fund": "false", "npm_config_update_notifier": "false"}
+_BLOCKED = (
+    "npm skipped install scripts that the project has not approved, so a package that needs one may not work. "
+    'To run one, add the package to package.json: "allowScripts": {"NAME": true}, then install again.'
+)
 
 
 class Node:
     def __init__(self, project: Project, installer: Installer) -> None:
         self._project = project
         self._installer = installer
+        self._warned = ""
 
     def prepare(self, stack: Stack, files: Files) -> Environment:
         root, packages = self._project.root, read_packages(files)
@@ -72,7 +82,10 @@ class Node:
         mounts = tuple(Mount(found, root / place, "scratch") for place in places if (found := inside(folder, place)))
         tool = self._tool(files)
         origin = tool.lock if tool.lock in files.paths else "package.json"
-        return Environment(mounts, _QUIET, path, f"built from {origin} with {tool.name}")
+        if (warning := decode(read_result(folder, "result.warning"))) and warning != self._warned:
+            self._installer.emit(Notice(warning))
+        self._warned = warning
+        return Environment(mounts, _QUIET, path, f"built from {origin} with {tool.name}", warning)
 
     def add(self, stack: Stack, files: Files, packages: Sequence[str], dev: bool) -> dict[str, bytes]:
         for package in packages:
@@ -145,15 +158,19 @@ class Node:
             command = tool.install + flags
         self._run(what, command, folder, self._settings)
         # Taken before any package's script can touch them.
-        results = {"result.json": read_result(folder, "package.json"), "result.lock": read_result(folder, tool.lock)}
-        if _has_scripts(folder):
-            self._run(what, tool.rebuild, folder, without_credentials(self._settings))
+        results = {"result.json": read_result(folder, "package.json"), "result.lock": read_result(folder, tool.staged)}
+        scripted, results["result.warning"] = _with_scripts(folder), b""
+        if scripted != []:
+            said = self._run(what, tool.rebuild, folder, without_credentials(self._settings))
+            if "install scripts blocked" in said:  # npm 12 still reports success
+                names = f" These have a script: {listing(scripted)}." if scripted else ""
+                results["result.warning"] = (_BLOCKED + names).encode()
         for name in results:
             (folder / name).unlink(missing_ok=True)
         write_files(folder, results)
         self._installer.emit(Notice(f"Installed {what or 'the workspace'} in a cached environment."))
 
-    def _run(self, what: str, command: str, folder: Path, settings: dict[str, str]) -> None:
+    def _run(self, what: str, command: str, folder: Path, settings: dict[str, str]) -> str:
         registry = npm_registry(settings, has_yarn=self._installer.has("yarn"))
         with self._installer.cache.temporary() as private:
             (private / "npmrc").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
@@ -162,7 +179,7 @@ class Node:
             # Native add-ons then compile against the local headers, which node-gyp would otherwise download.
             if prefix := self._installer.survey.node_headers if self._installer.survey else _node_headers():
                 env["npm_config_nodedir"] = prefix
-            self._installer.run(what, command, folder, registry, Environment((Mount(private, private),), env))
+            return self._installer.run(what, command, folder, registry, Environment((Mount(private, private),), env))
 
     def _tool(self, files: Files) -> _Tool:
         # Yarn 2 and later run from a file in the project, which is code, and need not make a node_modules.
@@ -177,10 +194,11 @@ def _node_headers() -> str:
 
 
 def _side_files(files: Files, tool: _Tool) -> dict[str, str]:
-    paths = [tool.lock]
+    paths: list[str] = []
     if tool.name == "pnpm":
         paths += ["pnpm-workspace.yaml", *(p for p in files.paths if p.startswith("patches/") and p.endswith(".patch"))]
     texts = {path: read_text(files, path) for path in paths} | {".npmrc": project_npmrc(read_text(files, ".npmrc"))}
+    texts[tool.staged] = read_text(files, tool.lock)
     return {path: text for path, text in texts.items() if text}
 
 
@@ -191,7 +209,11 @@ def _wanted(files: Files) -> set[tuple[str, str, str]]:
     return wanted | {("", "", json.dumps(each, sort_keys=True)) for each in overrides if each}
 
 
-def _has_scripts(folder: Path) -> bool:
-    """npm's own record says whether any package has an install script. Without that record, assume so."""
-    record = read_result(folder, "node_modules/.package-lock.json")
-    return not record or b'"hasInstallScript"' in record
+def _with_scripts(folder: Path) -> list[str] | None:
+    """The packages that have an install script, by npm's own record. None if there is no such record."""
+    try:
+        packages = table(json.loads(read_result(folder, "node_modules/.package-lock.json")), "packages")
+    except ValueError:
+        return None
+    paths = (path for path in packages if "hasInstallScript" in table(packages, path))
+    return sorted({path.rpartition("node_modules/")[2] for path in paths})

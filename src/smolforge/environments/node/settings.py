@@ -17,8 +17,9 @@ _CONNECTION = re.compile(r"//.*:(username|certfile)|always-auth|ca|cafile|strict
 _RESOLUTION = re.compile(
     r"legacy-peer-deps|strict-peer-(deps|dependencies)|auto-install-peers|shamefully-hoist|node-linker|save-exact"
     r"|save-prefix|install-strategy|lockfile-version|omit-lockfile-registry-resolved|ignore-scripts|before"
-    r"|min-release-age|package-lock"
+    r"|min-release-age|package-lock|allow-remote|(strict-)?allow-scripts|replace-registry-host"
 )
+_USERS_ONLY = re.compile(r"allow-git|dangerously-allow-all-scripts")  # a project may not lift these guards
 
 
 @cache
@@ -34,7 +35,9 @@ def public_registry() -> str:
 
 
 def parse_npmrc(text: str) -> dict[str, str]:
-    return {name: value.strip("\"'") for name, value in re.findall(r"(?m)^\s*([^#;\s=]+)[ \t]*=[ \t]*(.*\S)", text)}
+    pairs = [(n, value.strip("\"'")) for n, value in re.findall(r"(?m)^\s*([^#;\s=]+)[ \t]*=[ \t]*(.*\S)", text)]
+    listed = ",".join(value for name, value in pairs if name == "allow-scripts[]")
+    return dict(pairs) | ({"allow-scripts": listed} if listed else {})
 
 
 def project_npmrc(text: str) -> str:
@@ -56,7 +59,7 @@ def npm_settings() -> dict[str, str]:
         settings["registry"] = yarn[1]
     for path in ("/etc/npmrc", system, variables.get("userconfig") or Path.home() / ".npmrc"):
         settings |= parse_npmrc(re.sub(r"\$\{(\w+)\??\}", lambda v: os.environ.get(v[1], ""), read_setting(Path(path))))
-    patterns = (_ADDRESS, _SECRET, _CONNECTION, _RESOLUTION)
+    patterns = (_ADDRESS, _SECRET, _CONNECTION, _RESOLUTION, _USERS_ONLY)
     settings |= variables
     settings["registry"] = settings.get("registry") or public_registry()
     return {name: value for name, value in settings.items() if any(p.fullmatch(name) for p in patterns)}
