@@ -61,6 +61,7 @@ def test_a_server_without_infill_is_asked_for_it_once(opened, place):
 def test_ollama_gets_a_suffix_even_at_the_end_of_the_file(opened, place):
     events = [{"response": "with_tax(net)", "done": False}, {"response": "", "done": True, "prompt_eval_count": 7}]
     assert all(GenerateResponse.model_validate(event, extra="forbid") for event in events)
+    events[-1]["prompt_eval_cached_count"] = 5  # the server sends it, but the SDK does not list it
     with OllamaServer([Stream(events, "end")]) as server:
         server.route, server.shown["capabilities"] = "/api/generate", ["completion", "insert"]
         result = opened(server, model="ollama:coder").complete(*place(CART.partition("▮")[0] + "▮"))
@@ -68,6 +69,7 @@ def test_ollama_gets_a_suffix_even_at_the_end_of_the_file(opened, place):
     assert Options.model_validate(server.requests[0]["options"], extra="forbid").num_predict
     assert request.suffix and request.prompt.startswith("# shop/tax.py\n") and request.prompt.endswith("return ")
     assert (result.text, result.method, result.usage.input_tokens) == ("with_tax(net)", "suffix", 7)
+    assert result.usage.cached_tokens == 5
 
 
 def test_cancelling_hangs_up_before_any_answer(opened, place):

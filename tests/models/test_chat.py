@@ -162,6 +162,7 @@ def test_final_faults_stop_at_once(fault: Step, expected: str) -> None:
     [
         HttpError(400, code="context_length_exceeded"),
         HttpError(400, "prompt is too long: 9 > 8"),
+        HttpError(400, body='{"error": "the input length exceeds the context length"}'),
         HttpError(400, body='{"error": {"type": "exceed_context_size_error"}}'),
         Stream([{"error": {"message": "This model's maximum context length is 8"}}]),
     ],

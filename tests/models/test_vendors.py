@@ -19,7 +19,9 @@ from vendor_servers import (
 from smolforge.events import Call, Reply, Usage
 from smolforge.models import transport
 from smolforge.models.failures import output_ceiling
+from smolforge.models.gemini import GeminiDraft
 from smolforge.models.kinds import KINDS
+from smolforge.models.ollama import OllamaDraft
 from smolforge.seams import ContextOverflowError, ToolMessage, UserMessage
 
 
@@ -281,3 +283,15 @@ def test_ollamas_own_troubles_name_the_way_out():
     assert "ollama pull missing" in exchange_with(OllamaServer([]), "ollama:missing").failure()
     heavy = HttpError(500, "model requires more system memory (9 GiB) than is available")
     assert "lower --context-window" in exchange_with(OllamaServer([heavy, "never sent"])).failure()
+
+
+def test_gemini_stopping_for_a_limited_account_is_a_refusal():
+    draft = GeminiDraft(None)
+    draft.take(json.dumps({"candidates": [{"finishReason": "PUP_LIMITED_DISABLED"}]}))
+    assert "PUP_LIMITED_DISABLED" in draft.refusal
+
+
+def test_ollama_counts_cached_tokens_as_part_of_the_prompt():
+    draft = OllamaDraft(None)
+    draft.take(json.dumps({"done": True, "prompt_eval_count": 12, "prompt_eval_cached_count": 5, "eval_count": 3}))
+    assert (draft.counts.input_tokens, draft.counts.cached_tokens, draft.counts.output_tokens) == (12, 5, 3)

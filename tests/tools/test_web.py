@@ -123,6 +123,29 @@ def test_the_hosted_services_get_their_keys_and_errors_name_the_cause(site):
             Service("brave", f"{server.url}/{path}", "k").search("q", 30)
 
 
+@pytest.mark.parametrize(
+    ("kind", "status", "body", "said"),
+    [
+        (
+            "brave",
+            422,
+            {"error": {"code": "SUBSCRIPTION_TOKEN_INVALID", "detail": "sesame is invalid."}},
+            "422: **** is invalid. The user must check the key.",
+        ),
+        ("brave", 422, {"error": {"code": "VALIDATION", "detail": "Too\nlong\x1b"}}, "422: Too long."),
+        ("tavily", 432, {"detail": {"error": "x" * 900}}, f"432: {'x' * 200}. The user must raise the plan's limit."),
+        ("tavily", 500, {"detail": [1]}, "500."),
+        ("searxng", 400, {"error": "No query"}, "400: No query."),
+        ("searxng", 403, "", "403. The user must enable its json format."),
+    ],
+)
+def test_a_refused_search_gives_the_reason(site, kind, status, body, said):
+    server = site({"/": (status, {}, json.dumps(body).encode())})
+    with pytest.raises(ToolError) as raised:
+        Service(kind, server.url, "sesame").search("q", 30)
+    assert str(raised.value) == f"127.0.0.1 answered {said}"
+
+
 @pytest.mark.parametrize(("name", "said"), [("brave", "BRAVE_API_KEY"), ("bing", "must be brave, tavily")])
 def test_a_service_that_cannot_work_is_refused_before_the_run(cart, monkeypatch, name, said):
     monkeypatch.delenv("BRAVE_API_KEY", raising=False)

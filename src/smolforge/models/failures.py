@@ -22,7 +22,7 @@ MAX_WAIT = 120.0
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size|exceeds the context window|prompt is too long|exceed context limit"
     "|input token count|number of tokens allowed|maximum context length|reduce the length of the messages"
-    "|exceeded max context length|input is too long|longer than the context length",
+    "|exceeded max context length|input is too long|longer than the context length|exceeds the context length",
     re.IGNORECASE,
 )
 _SPENT = re.compile(

@@ -14,7 +14,10 @@ from smolforge.models.wire import Json, number
 from smolforge.seams import Message, Prompt, ToolMessage
 
 UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls that the model did not make itself
-_REFUSED = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION")
+_REFUSED = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION"),
+    "PUP_LIMITED_DISABLED",
+)
 _MALFORMED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER")
 _FINISHES = {"MAX_TOKENS": "length", "CONTINUATION": "length"} | dict.fromkeys(_MALFORMED, "malformed")
 

@@ -117,6 +117,6 @@ def _read(endpoint: Endpoint, route: str, request: Json, order: Order) -> Reply:
 
 def _usage(event: Json) -> Usage | None:
     if event.get("done"):
-        return counts(number(event, "prompt_eval_count"), 0, number(event, "eval_count"))
+        return counts(*(number(event, f"{name}_count") for name in ("prompt_eval", "prompt_eval_cached", "eval")))
     cached, read, written = (number(event, "timings", name) for name in ("cache_n", "prompt_n", "predicted_n"))
     return counts(cached + read, cached, written) if "timings" in event else None

@@ -30,7 +30,7 @@ class OllamaDraft(BaseDraft):
             self.error = data
         if event.get("done"):
             self.over, self.finish = True, "length" if event.get("done_reason") == "length" else "stop"
-            self.counts = counts(number(event, "prompt_eval_count"), 0, number(event, "eval_count"))
+            self.counts = counts(*(number(event, f"{n}_count") for n in ("prompt_eval", "prompt_eval_cached", "eval")))
         thought, calls = (
             wire.find(event, "message", "thinking"),
             wire.objects(wire.find(event, "message", "tool_calls")),

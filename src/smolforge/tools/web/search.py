@@ -4,6 +4,7 @@ import html
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
@@ -48,8 +49,7 @@ class Service:
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
             raise ToolError(f"Cannot reach {host} ({type(error).__name__}).") from None
         if not response.is_success:
-            fix = "The user must enable its json format." if self.kind == "searxng" else "The user must check the key."
-            raise ToolError(f"{host} answered {response.status_code}. {fix * (response.status_code in (401, 403))}")
+            raise ToolError(f"{host} answered {self._failure(response.status_code, body)}")
         try:
             answer = msgspec.json.decode(body, type=_Answer)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
@@ -68,6 +68,23 @@ class Service:
             headers = {"X-Subscription-Token": self.key, "Accept": "application/json"}
             return client.build_request("GET", self.url, params={"q": query, "count": RESULTS}, headers=headers)
         return client.build_request("GET", self.url, params={"q": query, "format": "json"})
+
+    def _failure(self, status: int, body: bytes) -> str:
+        """The status, the service's own reason if it gives one, and what to do."""
+        reason = ""
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            match msgspec.json.decode(body):
+                case {"detail": {"error": str(said)}} | {"error": {"detail": str(said)} | str(said)}:
+                    said = said.replace(self.key, "****") if self.key else said
+                    reason = "".join(filter(str.isprintable, self._plain(said)))[:200].rstrip(".")
+        advice = ""
+        if self.kind == "searxng":
+            advice = " The user must enable its json format." if status == 403 else ""
+        elif status in (401, 403) or b"SUBSCRIPTION_TOKEN_INVALID" in body:  # Brave sends that with a 422
+            advice = " The user must check the key."
+        elif status in (432, 433):
+            advice = " The user must raise the plan's limit."
+        return f"{status}{reason and ': '}{reason}.{advice}"
 
     def _plain(self, text: str | None) -> str:
         text = (text or "")[:500]
