@@ -100,6 +100,13 @@ def test_a_kept_connection_that_the_server_drops_is_replaced():
     assert [number for number, _ in server.seen] == [0, 0, 1]
 
 
+@pytest.mark.parametrize("missing", range(1, 8))
+def test_a_response_that_has_not_ended_is_not_waited_for_and_its_connection_not_used(missing):
+    with serving(OK[:-missing], OK) as server, endpoint(server.url) as to:
+        assert ask(to) == ask(to) == ["ok", DONE]
+    assert [number for number, _ in server.seen] == [0, 1]
+
+
 def test_a_reply_that_was_left_unread_does_not_reach_the_next_request():
     with serving(stream(b"data: one\n\n", b"data: two\n\n"), OK) as server, endpoint(server.url) as to:
         with closing(to.events("/chat", b"{}", None)) as events:

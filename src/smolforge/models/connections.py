@@ -7,13 +7,15 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import islice
 from typing import NamedTuple, Protocol
 from urllib.parse import quote, urlsplit
 
 CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 30.0  # after that, a router on the way may have forgotten the connection without a word
+_MAX_LEFT_OVER = 16  # pieces of a response, after the last one that mattered
 
 
 class UnreachableError(OSError):
@@ -26,6 +28,7 @@ class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]  # by lower-case names
     pieces: Iterator[bytes]
+    release: Callable[[], None]  # the rest is not needed, and will be short, so the connection is worth keeping
 
 
 class Cutter:
@@ -65,63 +68,55 @@ def has_proxy(scheme: str) -> bool:
 
 
 class Direct:
-    """Threads may share one. With `keep`, a connection whose response was read to its end serves the next request."""
+    """Threads may share one. A connection whose response has ended serves the next request."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], *, keep: bool) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         parts = urlsplit(url)
         self._tls = _trust() if parts.scheme == "https" else None
         self._address = parts.hostname or "", parts.port or (443 if self._tls else 80)
         self._headers = {"Accept": "*/*", **headers}
-        self._keep = keep
-        self._idle: list[tuple[float, http.client.HTTPConnection]] = []
+        self._idle: list[tuple[float, http.client.HTTPConnection, http.client.HTTPResponse]] = []
 
     @contextmanager
     def post(self, url: str, body: bytes, wait: float, cutter: Cutter) -> Iterator[Response]:
         parts = urlsplit(url)
         target = quote(parts.path + f"?{parts.query}" * bool(parts.query), safe="%/?:@!$&'()*+,;=")
-        connection, is_whole = self._kept(), False
+        connection, response, is_released = self._kept(), None, False
 
-        def pieces() -> Iterator[bytes]:
-            nonlocal is_whole
-            with _as_os_errors():
-                yield from iter(lambda: response.read1(1 << 16), b"")
-            if response.length:
-                raise ConnectionError("the response ended early")
-            is_whole = True
+        def release() -> None:
+            nonlocal is_released
+            is_released = True
 
         try:
-            answer = None
             if connection:
                 with suppress(ConnectionError, ssl.SSLEOFError):  # the server closed it just as the request left
-                    answer = self._ask(connection, target, body, wait, cutter)
-            if not answer:
+                    response = self._ask(connection, target, body, wait, cutter)
+            if not response:
                 if connection:
                     connection.close()
                 connection = self._connect(min(wait, CONNECT_SECONDS))
-                answer = self._ask(connection, target, body, wait, cutter)
-            with closing(answer) as response:
-                yield Response(response.status, {k.lower(): v for k, v in response.getheaders()}, pieces())
+                response = self._ask(connection, target, body, wait, cutter)
+            headers = {name.lower(): value for name, value in response.getheaders()}
+            yield Response(response.status, headers, _pieces(response), release)
         finally:
             cutter.hold(None)
-            if connection and connection.sock and self._keep and is_whole and not cutter.has_cut:
-                self._idle.append((time.monotonic(), connection))
-            elif connection:
-                connection.close()
+            if connection and connection.sock and response and is_released and not cutter.has_cut:
+                self._idle.append((time.monotonic(), connection, response))
+            else:
+                for each in filter(None, (response, connection)):
+                    each.close()
 
     def close(self) -> None:
-        self._keep = False
         while connection := self._kept():
             connection.close()
 
     def _kept(self) -> http.client.HTTPConnection | None:
         while True:
             try:
-                since, connection = self._idle.pop()
+                since, connection, response = self._idle.pop()
             except IndexError:
                 return None
-            news = select.poll()  # with no request under way, that can only be a goodbye
-            news.register(connection.sock, select.POLLIN)
-            if time.monotonic() - since < _IDLE_SECONDS and not news.poll(0):
+            if time.monotonic() - since < _IDLE_SECONDS and _is_free(connection.sock, response):
                 return connection
             connection.close()
 
@@ -146,7 +141,31 @@ class Direct:
         with _as_os_errors():
             with suppress(ConnectionError, ssl.SSLEOFError):  # a server may refuse without reading all, and say why
                 connection.request("POST", target, body, self._headers)
+            if sys.platform == "linux":  # on a kept connection, a server may hold its body until its head is confirmed
+                connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             return connection.getresponse()
+
+
+def _pieces(response: http.client.HTTPResponse) -> Iterator[bytes]:
+    with _as_os_errors():
+        yield from iter(lambda: response.read1(1 << 16), b"")
+    if response.length:
+        raise ConnectionError("the response ended early")
+
+
+def _is_free(link: socket.socket, response: http.client.HTTPResponse) -> bool:
+    """Whether the last response has ended by now, with no goodbye after it. This never waits."""
+    link.setblocking(False)
+    try:
+        has_ended = len(list(islice(_pieces(response), _MAX_LEFT_OVER))) < _MAX_LEFT_OVER
+    except (OSError, TypeError):  # http.client takes "nothing yet" for bytes
+        return False
+    if not (has_ended and (response.isclosed() or response.length == 0)):
+        return False
+    response.close()
+    news = select.poll()
+    news.register(link, select.POLLIN)
+    return not news.poll(0)
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """Carry a POST where a proxy is set. httpx2 knows every kind of proxy, and the rules of NO_PROXY."""
 
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 
 from smolforge.models.connections import CONNECT_SECONDS, Cutter, Response, UnreachableError
 from smolforge.seams import UsageError
+
+_LINGER_SECONDS = 0.25
 
 
 class Proxied:
@@ -21,8 +24,9 @@ class Proxied:
         timeout = httpx2.Timeout(wait, connect=min(wait, CONNECT_SECONDS))
         with _as_os_errors(), self._client.stream("POST", url, content=body, timeout=timeout) as response:
             cutter.hold(response.extensions["network_stream"].get_extra_info("socket"))
+            pieces = _pieces(response)
             try:
-                yield Response(response.status_code, response.headers, _pieces(response))
+                yield Response(response.status_code, response.headers, pieces, lambda: _drain(pieces, cutter))
             finally:
                 cutter.hold(None)
 
@@ -33,6 +37,19 @@ class Proxied:
 def _pieces(response: httpx2.Response) -> Iterator[bytes]:
     with _as_os_errors():
         yield from response.iter_bytes()
+
+
+def _drain(pieces: Iterator[bytes], cutter: Cutter) -> None:
+    """Only a response that was read to its end leaves a connection for the next request, saving a TLS handshake."""
+    timer = threading.Timer(_LINGER_SECONDS, cutter.cut)
+    timer.daemon = True
+    timer.start()
+    try:
+        with suppress(OSError):
+            for _ in pieces:
+                pass
+    finally:
+        timer.cancel()
 
 
 @contextmanager

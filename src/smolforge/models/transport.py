@@ -5,7 +5,7 @@ import ipaddress
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from smolforge.models.connections import Carrier, Cutter, Direct, Response, UnreachableError, has_proxy
@@ -15,7 +15,6 @@ from smolforge.version import __version__
 
 DONE = "[DONE]"
 MAX_EVENT_BYTES = 8 << 20
-_LINGER_SECONDS = 0.25
 _LATE = "The time limit passed while waiting for the model."
 
 
@@ -50,7 +49,9 @@ class Endpoint:
         sent = {"Content-Type": "application/json", "User-Agent": f"smolforge/{__version__}", **(headers or {})}
         if key:
             sent |= {key_header: key} if key_header else {"Authorization": f"Bearer {key}"}
-        self._under_way: set[Cutter] = set()
+        self._under_way: dict[Cutter, float | None] = {}  # with their deadlines
+        self._timers: dict[float, threading.Timer] = {}
+        self._lock = threading.RLock()  # the collector may close a stream at any moment
         self._carrier: Carrier
         try:
             if self.hosted and has_proxy(parts.scheme):
@@ -58,8 +59,7 @@ class Endpoint:
 
                 self._carrier = Proxied(sent)
             else:
-                # llama.cpp closes a connection after a stream without saying so. On loopback a new one costs nothing.
-                self._carrier = Direct(url, sent, keep=self.hosted)
+                self._carrier = Direct(url, sent)
         except (ImportError, OSError, ValueError) as error:
             raise UsageError(
                 f"Cannot set up a connection to {self.host} ({type(error).__name__}). "
@@ -71,13 +71,9 @@ class Endpoint:
     ) -> Generator[str, None, None]:
         """The data of each event, up to DONE or until `over` says so. Closing the generator early ends the request."""
         wait, cutter = min(self._patience, _remaining(deadline)), Cutter()
-        self._under_way.add(cutter)
         try:
-            with (
-                _cut_after(cutter, None if deadline is None else _remaining(deadline)),
-                self._carrier.post(self.url + path, body, wait, cutter) as response,
-            ):
-                yield from self._read(response, cutter, over, ndjson)
+            with self._watching(cutter, deadline), self._carrier.post(self.url + path, body, wait, cutter) as response:
+                yield from self._read(response, over, ndjson)
         except UnreachableError as error:
             _remaining(deadline)
             advice = "Check --base-url, that the server is running, and the network."
@@ -90,14 +86,11 @@ class Endpoint:
             _remaining(deadline)
             reason = self.redact(str(error)).rstrip(".")
             raise TransientError(f"The connection to {self.host} broke: {reason}.") from None
-        finally:
-            self._under_way.discard(cutter)
         _remaining(deadline)
 
     def interrupt(self) -> None:
         """From any thread, break every request that is under way. Through a proxy, only once its reply has begun."""
-        for cutter in tuple(self._under_way):
-            cutter.cut()
+        self._cut(lambda deadline: True)
 
     def error(self, status: int, headers: Mapping[str, str], body: str) -> ProviderError:
         return classify(status, headers, self.redact(body), host=self.host, key_variable=self._key_variable)
@@ -109,9 +102,38 @@ class Endpoint:
         return text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
 
     def close(self) -> None:
+        with self._lock:
+            self._stop_idle_timers()
         self._carrier.close()
 
-    def _read(self, response: Response, cutter: Cutter, over: Callable[[], bool], ndjson: bool) -> Iterator[str]:
+    @contextmanager
+    def _watching(self, cutter: Cutter, deadline: float | None) -> Iterator[None]:
+        """A run's requests have one deadline, so they share a timer and none waits for a thread to start."""
+        with self._lock:
+            left = _remaining(deadline)
+            if deadline is not None and deadline not in self._timers:
+                self._stop_idle_timers()
+                timer = self._timers[deadline] = threading.Timer(left, self._cut, [lambda other: other == deadline])
+                timer.daemon = True
+                timer.start()
+            self._under_way[cutter] = deadline
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._under_way[cutter]
+
+    def _cut(self, is_due: Callable[[float | None], bool]) -> None:
+        with self._lock:
+            for cutter, deadline in tuple(self._under_way.items()):
+                if is_due(deadline):
+                    cutter.cut()
+
+    def _stop_idle_timers(self) -> None:
+        for deadline in self._timers.keys() - self._under_way.values():
+            self._timers.pop(deadline).cancel()
+
+    def _read(self, response: Response, over: Callable[[], bool], ndjson: bool) -> Iterator[str]:
         if response.status != 200:
             raise self.error(response.status, response.headers, _body(response))
         if ndjson:
@@ -121,6 +143,7 @@ class Endpoint:
             events = self._server_sent(response)
         else:
             whole = _body(response).strip()
+            response.release()
             if whole.startswith("{"):
                 yield from (whole, DONE)
             elif whole.startswith(("data:", "event:", ":")):  # a stream with the wrong label
@@ -131,9 +154,8 @@ class Endpoint:
         for data in events:
             yield data
             if data == DONE or over():
-                if self.hosted:
-                    _drain(cutter, events)
-                return
+                break
+        response.release()
 
     def _server_sent(self, response: Response) -> Iterator[str]:
         kind, data = b"", bytearray()
@@ -187,24 +209,3 @@ def _body(response: Response) -> str:
         if len(data) > MAX_EVENT_BYTES:
             break
     return data.decode("utf-8-sig", "replace")
-
-
-def _drain(cutter: Cutter, events: Iterator[object]) -> None:
-    """Only a response that was read to its end leaves a connection for the next request, saving a TLS handshake."""
-    with _cut_after(cutter, _LINGER_SECONDS), suppress(OSError, ProviderError):
-        for _ in events:
-            pass
-
-
-@contextmanager
-def _cut_after(cutter: Cutter, seconds: float | None) -> Iterator[None]:
-    if seconds is None:
-        yield
-        return
-    timer = threading.Timer(seconds, cutter.cut)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
