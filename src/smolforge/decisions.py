@@ -40,7 +40,8 @@ class _Ledger:
     run: OpenRun
 
     def count(self) -> int:
-        return sum(isinstance(event, Applied | Undone) for event in self.run.log.events)
+        # From the store, which is ahead of the events in memory if Ctrl-C came just after a write.
+        return len(self.run.store.read(self.run.log.run, Applied, Undone))
 
     def enter(self, change: "Change") -> None:
         log, events, workspace = self.run.log, self.run.log.events, self.run.workspace

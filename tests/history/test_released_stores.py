@@ -4,6 +4,7 @@ import base64
 import json
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def answers(request, tmp_path, home, monkeypatch):
         if path.suffix == ".pack":
             subprocess.run(["git", "index-pack", path], check=True, capture_output=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # so that nothing is installed
     found = map(json.loads, moved("answers.jsonl").splitlines())
     return {answer["list"]["request"].partition(":")[0]: answer for answer in found}
 
