@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -17,7 +18,9 @@ from smolforge.events import (
     Undone,
     start_of,
 )
-from smolforge.workspace import Workspace
+
+if TYPE_CHECKING:
+    from smolforge.workspace import Workspace
 
 VERDICT = "smolforge verdict:"  # how a commit message begins to give the verifier's word
 
@@ -52,7 +55,7 @@ class Delivery(Struct, frozen=True):
 
 
 class Lineage:
-    def __init__(self, events: Sequence[Event], workspace: Workspace) -> None:
+    def __init__(self, events: Sequence[Event], workspace: "Workspace") -> None:
         self._workspace = workspace
         self.base = start_of(events).base
         self.marks = [Mark(0, "", self.base, 0, None)]

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -51,12 +52,14 @@ from smolforge.events import (
 from smolforge.lineage import Lineage
 from smolforge.result import Check, Checkpoint, Criterion, Dispute, Question, Review
 from smolforge.text import shorten
-from smolforge.workspace import Workspace
+
+if TYPE_CHECKING:
+    from smolforge.workspace import Workspace
 
 _ASSUMPTION = re.compile(r"(?im)^[-* ]*\**assumption\**:\**[ \t]*(.+)\n?")
 
 
-def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
+def review(run: str, events: Sequence[Event], workspace: "Workspace") -> Review:
     start, ended = start_of(events), ending(events)
     judgement, locked, base = ended.judgement, locked_of(events), base_of(events)
     files = workspace.changes(base, ended.tree)
@@ -107,7 +110,7 @@ def review(run: str, events: Sequence[Event], workspace: Workspace) -> Review:
     )
 
 
-def patch(events: Sequence[Event], workspace: Workspace) -> bytes:
+def patch(events: Sequence[Event], workspace: "Workspace") -> bytes:
     """The change for `git apply`. A rewind takes applied work back, which a diff from the base would not show."""
     tree, delivered = ending(events).tree, Lineage(events, workspace).delivered
     takes_back = delivered != tree and last(since(events, Applied), Rewound)
@@ -202,7 +205,7 @@ def _criterion(criterion: CriterionSet, judgement: Judgement, author: str) -> Cr
     return Criterion(criterion.text, tuple(test.id for test in tests), met, author)
 
 
-def _disputes(events: Sequence[Event], workspace: Workspace) -> Iterator[Dispute]:
+def _disputes(events: Sequence[Event], workspace: "Workspace") -> Iterator[Dispute]:
     reference, pending = "", []
     for event in events:
         if isinstance(event, Disputed):

@@ -2,13 +2,12 @@
 
 import fcntl
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -34,8 +33,9 @@ from smolforge.events import (
 )
 from smolforge.seams import DamagedRunError, Emit, StoreError, UsageError
 from smolforge.store import RunLog, Store
-from smolforge.workspace import Workspace
-from smolforge.workspace.folder import delete
+
+if TYPE_CHECKING:  # listing and searching need no workspace, and are quicker without it
+    from smolforge.workspace import Workspace
 
 Folder = str | os.PathLike[str]
 State = Literal["running", "interrupted", "ready", "applied", "discarded", "answered", "damaged"]
@@ -60,7 +60,7 @@ class RunSummary(Record, frozen=True):
 
 class OpenRun(Struct, frozen=True):
     log: RunLog
-    workspace: Workspace
+    workspace: "Workspace"
     store: Store
 
 
@@ -170,6 +170,8 @@ def ignore(event: Event) -> None:
 
 @contextmanager
 def opened(run: str, show: Emit, *, hold: bool = True) -> Iterator[OpenRun]:
+    from smolforge.workspace import Workspace
+
     with ExitStack() as stack:
         if hold:
             stack.enter_context(held(run))
@@ -196,6 +198,10 @@ def held(run: str, *, patience: float = 2.0) -> Iterator[None]:
 @contextmanager
 def scratch(prefix: str) -> Iterator[str]:
     """A temporary folder that gc leaves alone. It is under the home folder: on a disk, and seen by no sandbox."""
+    import tempfile
+
+    from smolforge.workspace.folder import delete
+
     Store(config.home()).close()
     with _using_caches():
         path = Path(tempfile.mkdtemp(prefix=prefix, dir=config.home()))

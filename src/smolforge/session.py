@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,7 @@ from smolforge.models.codec import Codec
 from smolforge.prompts import prompt
 from smolforge.runs import OpenRun
 from smolforge.sandboxes import open_backend
+from smolforge.sandboxes.meanwhile import during_launch
 from smolforge.seams import Ask, Emit, Inbox, Log, Model, OpenSandbox, UsageError
 from smolforge.services import Services
 from smolforge.store import RunLog, Store
@@ -110,7 +112,8 @@ class Session:
             workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings, wait=False)))
             run = OpenRun(RunLog(store, name, show), workspace, store)
             start, checks = opening(run, request, settings, mode)
-            session = cls(stack, run, start, settings, ask, inbox, checks)
+            with during_launch(lambda: import_module("smolforge.solve")):
+                session = cls(stack, run, start, settings, ask, inbox, checks)
         except BaseException:
             shutil.rmtree(runs.folder(name), ignore_errors=True)
             raise

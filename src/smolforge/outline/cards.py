@@ -77,10 +77,11 @@ def _chosen(files: Files, paths: list[str], query: str, request: str, most_tests
     wanted, named = set(terms(query)), {place.path for place in clues.places(query, paths)}
     folders = {path.rpartition("/")[0] for path in named}
     shared = functools.cache(lambda part: len(wanted.intersection(terms(part))))
+    is_code_name = functools.cache(is_code)
 
     def remoteness(path: str) -> tuple[bool, bool, bool, int]:
         folder, _, name = path.rpartition("/")
-        return path not in named, folder not in folders, not is_code(path), -shared(folder) - 2 * shared(name)
+        return path not in named, folder not in folders, not is_code_name(name), -shared(folder) - 2 * shared(name)
 
     def best(ranked: list[str]) -> list[str]:
         tests = count(1)

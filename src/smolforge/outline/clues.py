@@ -26,7 +26,7 @@ class Place:
 def places(text: str, paths: Iterable[str]) -> list[Place]:
     """The project's files that the text names, by any ending of their path, or by a longer one."""
     by_name = defaultdict(list)
-    for path in paths:
+    for path in paths if re.search(r"\.[^\s.]", text) else ():  # most requests name no file
         by_name[path.rpartition("/")[2]].append(path)
     traces: list[list[Place]] = []
     latest = -MAX_GAP - 1

@@ -141,7 +141,7 @@ class Channel:
                     return message[1:]
             try:
                 self._socket.settimeout(min(max(deadline - time.monotonic(), 0.001), 1e8))
-                data = self._socket.recv(1 << 18)
+                data = self._socket.recv(1 << 16)
             except TimeoutError:
                 raise self._died("it does not answer") from None
             except OSError:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from smolforge.events import SandboxReport
 from smolforge.sandboxes.channel import PATIENCE, Channel, GuestDiedError
 from smolforge.sandboxes.guest import wire
+from smolforge.sandboxes.meanwhile import pass_the_time
 from smolforge.seams import Outcome, SandboxSpec
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ class Session:
             raise
 
     def _start(self, spec: SandboxSpec, setup: Setup) -> None:
+        pass_the_time()
         env = dict(setup.env)
         if spec.hosts is not None and isinstance(self._channel, Channel):
             from smolforge.sandboxes.proxy import Proxy

@@ -17,9 +17,10 @@ _TEST_NAME = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _MAYBE_TEST_NAME = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests)\.py$")
 _DEFINES_TESTS = re.compile(r"^[ \t]*(?:(?:async )?def test|class Test|class .*Test\w*[,)]|test\w* *=)", re.M)
 _HAS_TEST_METHODS = re.compile(r"^[ \t]+(?:async )?def test\w*\(self\)", re.M)
-_NEEDS_PYTEST = re.compile(r"^[ \t]*(?:import|from) pytest\b|^(?:async )?def test|^class Test\w*(?:\(\))?:", re.M)
+# It starts at a line feed, which the engine finds far faster than it tries `^` everywhere.
+_NEEDS_PYTEST = re.compile(r"\n(?:[ \t]*+(?:import|from) pytest\b|(?:async )?def test|class Test\w*(?:\(\))?:)")
 _NEVER_DECLARES = (".py", ".pyi", ".md", ".rst", ".json", ".html", ".js", ".ts", ".po", ".mo")  # spares most matching
-_USES_UNITTEST = re.compile(r"\b(?:unittest|\w*TestCase)\b")
+_USES_UNITTEST = re.compile(r"unittest\b(?<!\wunittest)|TestCase\b")
 
 
 def fit(project: Project) -> Stack:
@@ -89,7 +90,7 @@ def _check(project: Project, tests: list[str]) -> str:
     if "manage.py" in project.paths and "django" in project.text("manage.py"):
         return "python manage.py test"
     # In this order, a pytest project is usually known by its first test, and the others are not read.
-    if any(_NEEDS_PYTEST.search(project.text(path)) for path in tests):
+    if any(_NEEDS_PYTEST.search("\n" + project.text(path)) for path in tests):
         return PYTHON.check
     if not any(_USES_UNITTEST.search(project.text(path)) for path in tests):
         return PYTHON.check

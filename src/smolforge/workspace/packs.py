@@ -41,7 +41,7 @@ class Pack:
         rows: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)  # each after the key that git sorts by
         for path, (mode, blob) in listing.items():
             folder, _, name = path.rpartition("/")
-            raw = os.fsencode(name)
+            raw = name.encode() if name.isascii() else os.fsencode(name)
             rows[folder].append((raw, b"%b %b\0%b" % (mode.encode(), raw, bytes.fromhex(blob))))
         for folder in sorted(folders_of(listing), key=len, reverse=True):
             above, _, name = folder.rpartition("/")

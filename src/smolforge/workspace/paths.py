@@ -21,8 +21,10 @@ def parents(path: str) -> Iterator[str]:
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
-    nearest = {path.rpartition("/")[0] for path in paths} - {""}
-    return nearest.union(*(parents(folder) for folder in nearest))
+    found: set[str] = set()
+    while paths := {path.rpartition("/")[0] for path in paths} - {""} - found:
+        found |= paths
+    return found
 
 
 def is_plain(path: str) -> bool:
