@@ -9,7 +9,7 @@ from pathlib import Path
 from smolforge.seams import UsageError
 from smolforge.workspace import commit
 from smolforge.workspace.folder import Folder, delete
-from smolforge.workspace.git import NO_HOOKS, Git, GitError, records
+from smolforge.workspace.git import Git, GitError, records
 from smolforge.workspace.layout import Layout
 from smolforge.workspace.merge import ClashError
 from smolforge.workspace.paths import folders_of, is_plain, listed, parents, shown
@@ -44,7 +44,7 @@ def make_branch(
         with _worktree(repository, layout, state, ref, replay.parent) as worktree:
             return tuple(worktree.commit(rows, message) for rows, message in planned)
     except BaseException:
-        repository.git.ask(*NO_HOOKS, "update-ref", "-d", ref)
+        repository.hookless.ask("update-ref", "-d", ref)
         raise
 
 
@@ -96,16 +96,16 @@ def _plan(
 
 
 class _Worktree:
-    def __init__(self, git: Git, scratch: Path, head: str | None, *, has_files: bool) -> None:
-        self._git, self._side, self._head = git, git.with_index(scratch / "next"), head
+    def __init__(self, git: Git, hookless: Git, scratch: Path, head: str | None, *, has_files: bool) -> None:
+        self._git, self._hookless, self._side, self._head = git, hookless, hookless.with_index(scratch / "next"), head
         self._update = ("-u",) if has_files else ()
         self._identity = commit.identity(git)
 
     def commit(self, rows: _Rows, message: str) -> str:
-        self._side.run(*NO_HOOKS, "read-tree", self._head or "--empty")
+        self._side.run("read-tree", self._head or "--empty")
         commit.stage(self._side, rows)
-        tree = self._side.run(*NO_HOOKS, "write-tree").decode().strip()
-        self._git.run(*NO_HOOKS, "read-tree", "--reset", *self._update, "--no-recurse-submodules", tree)
+        tree = self._side.run("write-tree").decode().strip()
+        self._hookless.run("read-tree", "--reset", *self._update, "--no-recurse-submodules", tree)
         try:
             options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
             self._git.run(*self._identity, "commit", *options, feed=message.encode(errors="replace"))
@@ -129,15 +129,20 @@ def _worktree(repository: Repository, layout: Layout, state: Path, ref: str, hea
         (git_dir / "HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
         (git_dir / "commondir").write_bytes(os.fsencode(f"{repository.common_dir}\n"))
         (top / ".git").write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
-        hooks, active = commit.hooks_of(repository)
+        hooks, files = commit.hooks_of(repository)
+        active = bool(files or repository.configured_hooks)
         settings = [*_SETTINGS, *_personal(repository)]
         if repository.git.ask("config", "core.hooksPath"):
             settings.append(f"core.hooksPath={hooks}")
         if active:
             _lend_environments(repository, layout, top)
         git = Git.users(top)
-        options = (*git.options, *(part for setting in settings for part in ("-c", setting)))
-        yield _Worktree(Git(options, git.env), scratch, head, has_files=bool(active))
+        git = Git((*git.options, *(part for setting in settings for part in ("-c", setting))), git.env)
+        hookless = git.without_hooks(list(repository.configured_hooks))
+        if repository.git.ask("rev-parse", "--show-ref-format") == "reftable":  # the file HEAD only marks the folder
+            (git_dir / "reftable").mkdir()
+            hookless.run("symbolic-ref", "HEAD", ref)
+        yield _Worktree(git, hookless, scratch, head, has_files=active)
     finally:
         delete(scratch)
 

@@ -1,6 +1,8 @@
 """Commits one change to the user's repository, leaving their other work as it was."""
 
 import os
+import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smolforge.seams import ConflictError, SmolforgeError, UsageError
-from smolforge.workspace.git import NO_HOOKS, Git, GitError, records
+from smolforge.workspace.git import Git, GitError, records
 from smolforge.workspace.ignore import named
 from smolforge.workspace.merge import ClashError, Merger, Step
 from smolforge.workspace.paths import folders_of, listed, parents, shown
@@ -20,6 +22,7 @@ _HOOK_SETTINGS = (
     *(".pre-commit-config.y*ml", "prek.toml", "lefthook*", ".lefthook*", ".overcommit.yml"),
     *(".huskyrc*", "husky.config.*", ".lintstagedrc*", "lint-staged.config.*"),
 )
+_INTERPRETER = re.compile(r"env|exec|(ba|da|z)?sh|python[\d.]*|node|perl|ruby")
 _INSTEAD = "Nothing was written. Apply without --commit"
 
 
@@ -118,12 +121,12 @@ def make(repository: Repository, commit: Commit, state: Path) -> None:
     """Commit from an index of our own, so that hooks see exactly this change as staged."""
     with tempfile.TemporaryDirectory(dir=state) as scratch:
         index = Path(scratch, "index")
-        git = repository.git.with_index(index)
+        git, hookless = repository.git.with_index(index), repository.hookless.with_index(index)
         if commit.parent:
             if (repository.git_dir / "index").exists():  # what it knows of unchanged files saves reading them all
                 shutil.copy2(repository.git_dir / "index", index)
-            git.run(*NO_HOOKS, "read-tree", "--reset", commit.parent)
-        stage(git, commit.rows)
+            hookless.run("read-tree", "--reset", commit.parent)
+        stage(hookless, commit.rows)
         try:
             message = commit.message.encode(errors="replace")
             git.run(*identity(git), "commit", "--quiet", "--cleanup=whitespace", "--file=-", feed=message)
@@ -155,16 +158,16 @@ def update_index(repository: Repository, commit: Commit) -> None:
         if path in commit.rows or index.get(path, "0" * len(old)) == old:
             rows[path] = f"{mode} {new}"
     try:
-        stage(repository.git, rows | commit.staged_rows)
+        stage(repository.hookless, rows | commit.staged_rows)
     except GitError as error:
         raise GitError(f"The commit is made, but git's index is not updated: {error}\nApply again.") from None
-    repository.git.ask(*NO_HOOKS, "update-index", "-q", "--refresh")
+    repository.hookless.ask("update-index", "-q", "--refresh")
 
 
 def stage(git: Git, rows: dict[str, str]) -> None:
     removals_first = sorted(rows.items(), key=lambda item: not item[1].startswith("0"))
     feed = os.fsencode("".join(f"{row}\t{path}\0" for path, row in removals_first))
-    git.run(*NO_HOOKS, "update-index", "-z", "--index-info", feed=feed)
+    git.run("update-index", "-z", "--index-info", feed=feed)
 
 
 def identity(git: Git) -> list[str]:
@@ -176,10 +179,15 @@ def identity(git: Git) -> list[str]:
 
 def _refuse_unready(repository: Repository) -> None:
     unmerged = any(row[0] == "M" for row in repository.index)
-    if unmerged or any((repository.git_dir / name).exists() for name in _UNFINISHED):
+    if unmerged or any(_has_marker(repository, name) for name in _UNFINISHED):
         raise UsageError(f"Git is in the middle of a merge, cherry-pick or revert. {_INSTEAD}, or finish that first.")
     if (lock := repository.git_dir / "index.lock").exists():
         raise UsageError(f"Another git command is at work, or has left {lock} behind. {_INSTEAD}, or retry.")
+
+
+def _has_marker(repository: Repository, name: str) -> bool:
+    # With reftable, only MERGE_HEAD is a file. A git too old for --exists is too old for reftable.
+    return (repository.git_dir / name).exists() or repository.reader.ask("show-ref", "--exists", name) is not None
 
 
 def hooks_of(repository: Repository) -> tuple[Path, list[Path]]:
@@ -190,8 +198,10 @@ def hooks_of(repository: Repository) -> tuple[Path, list[Path]]:
 
 def refuse_new_hooks(repository: Repository, paths: Sequence[str], instead: str) -> None:
     """Hooks and configuration may be files of the project. Committing must not run the model's version of them."""
-    top, (hooks, active) = repository.top, hooks_of(repository)
-    places = [hooks.parent if hooks.name == "_" else hooks, *active]  # husky's hooks call those in the folder above
+    top, (hooks, files) = repository.top, hooks_of(repository)
+    active = files or repository.configured_hooks
+    places = [hooks.parent if hooks.name == "_" else hooks, *files]  # husky's hooks call those in the folder above
+    places += [top / word for command in repository.configured_hooks.values() for word in _started_by(command)]
     origins = records(repository.git.run("config", "--list", "--show-origin", "-z"))
     for origin, setting in zip(origins[::2], origins[1::2], strict=True):
         key, _, value = setting.partition("\n")
@@ -210,3 +220,17 @@ def refuse_new_hooks(repository: Repository, paths: Sequence[str], instead: str)
             f"The change alters git's hooks or settings ({listed(touched)}), which a commit would run outside the "
             f"sandbox. {instead}, read those files, and commit yourself."
         )
+
+
+def _started_by(command: str) -> list[str]:
+    """The program that a hook's command begins with, and the script if that is an interpreter."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    found = []
+    for word in (word for word in words if not re.match(r"-|\w+=", word)):
+        found.append(word)
+        if not _INTERPRETER.fullmatch(os.path.basename(word)):
+            break
+    return [os.path.expanduser(word) for place, word in enumerate(found) if place or "/" in word]  # else from PATH

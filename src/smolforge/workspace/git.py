@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +13,6 @@ from smolforge.seams import SmolforgeError, UsageError
 # These say who the user is and where their configuration lies. The other GIT_* variables, which a hook or an editor
 # may have left behind, would point git at another repository or index.
 _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 
 class GitError(SmolforgeError):
@@ -42,6 +41,13 @@ class Git(Struct, frozen=True):
     def with_index(self, index: Path) -> "Git":
         # A split index would put its shared half into the user's .git.
         return Git((*self.options, "-c", "core.splitIndex=false"), {**self.env, "GIT_INDEX_FILE": str(index)})
+
+    def without_hooks(self, configured: Sequence[str]) -> "Git":
+        """Hooks that are defined in the settings (git 2.54) ignore `core.hooksPath`, and are turned off by name."""
+        env = {**self.env, "GIT_CONFIG_COUNT": str(len(configured))}
+        for number, name in enumerate(configured):  # `-c` could not take a name with an equals sign
+            env |= {f"GIT_CONFIG_KEY_{number}": f"hook.{name}.enabled", f"GIT_CONFIG_VALUE_{number}": "false"}
+        return Git((*self.options, "-c", f"core.hooksPath={os.devnull}"), env)
 
     def start(self, *arguments: str, errors: int | IO[bytes] = subprocess.PIPE) -> "subprocess.Popen[bytes]":
         try:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from smolforge.workspace.git import NO_HOOKS, Git, GitError, records
+from smolforge.workspace.git import Git, GitError, records
 from smolforge.workspace.ignore import is_ignored, patterns
 
 _CORE = r"core\.(excludesfile|autocrlf|filemode)"
+_HOOKS = r"hook\..*\.command"
 # What git may start while it only reads: filters, and whatever fetches the objects that a partial clone lacks.
 _PROGRAMS = (
     r"filter\..*\.(clean|smudge|process)|lfs\.(extension|customtransfer)\..*|credential\.(.*\.)?helper"
@@ -46,22 +47,31 @@ class Repository:
         return Git.users(self.top)
 
     @cached_property
+    def hookless(self) -> Git:
+        return self.git.without_hooks(list(self.configured_hooks))
+
+    @cached_property
+    def configured_hooks(self) -> dict[str, str]:
+        """The command of each hook that is defined in the settings, the user's own included, by name."""
+        return {key[5:].removesuffix(".command"): value for key, value in self._config if re.fullmatch(_HOOKS, key)}
+
+    @cached_property
     def names_programs(self) -> bool:
         """Whether its settings, which an archive can bring along, name a program that the user's own do not."""
-        programs = {row for row in self._config if not re.fullmatch(_CORE, row[0])}
+        programs = {row for row in self._config if not re.fullmatch(f"{_CORE}|{_HOOKS}", row[0])}
         return bool(programs and programs.difference(_config(self.git, _PROGRAMS, f"--git-dir={os.devnull}")))
 
     @cached_property
     def reader(self) -> Git:
         """Git that starts nothing of the repository's choosing."""
         if not self.names_programs:
-            return Git((*self.git.options, *NO_HOOKS), self.git.env)
+            return self.hookless
         drivers = sorted({key.rpartition(".")[0] for key, _ in self._config if key.startswith("filter.")})
         if odd := [driver for driver in drivers if "=" in driver]:  # `-c` could not name it
             raise GitError(f"Git's settings in {self.top} have {odd[0]!r}, which cannot be turned off. Rename it.")
         keys = ("clean=", "smudge=", "process=", "required=false")
         off = (part for driver in drivers for key in keys for part in ("-c", f"{driver}.{key}"))
-        return Git((*self.git.options, *NO_HOOKS, *off), {**self.git.env, "GIT_ALLOW_PROTOCOL": ""})
+        return Git((*self.hookless.options, *off), {**self.hookless.env, "GIT_ALLOW_PROTOCOL": ""})
 
     @cached_property
     def index(self) -> list[str]:
@@ -78,7 +88,7 @@ class Repository:
 
     @cached_property
     def _config(self) -> list[tuple[str, str]]:
-        return _config(self.git, f"{_CORE}|{_PROGRAMS}")
+        return _config(self.git, f"{_CORE}|{_HOOKS}|{_PROGRAMS}")
 
     def tracked(self) -> list[str]:
         return [row.partition("\t")[2][len(self.prefix) :] for row in self.index]
