@@ -54,6 +54,15 @@ def test_cargo_outcomes(project):
     assert '"reason"' not in run.output
 
 
+def test_verbose_cargo_still_names_its_tests(project):
+    need("cargo")
+    checked = project(RUST | {"src/lib.rs": "#[test] fn a() {}", "tests/api.rs": "#[test] fn b() {}"})
+    for command in ("cargo test --verbose", "cargo -v test -vv -- -q", "cargo t -rvp demo"):
+        run = checked.check(command)
+        assert statuses(run) == {"src/lib.rs::a": "passed", "tests/api.rs::b": "passed"}, command
+        assert ("/release/" in run.output) == ("-r" in command)
+
+
 def test_cargo_workspace_then_compile_error_then_early_exit(project):
     need("cargo")
     files = {"Cargo.toml": RUST["Cargo.toml"] + '[workspace]\nmembers = ["part"]\n'}

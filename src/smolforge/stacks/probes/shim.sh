@@ -27,12 +27,23 @@ cargo_test() {
     for word; do
         case $word in --no-fail-fast) keep_going= ;; --message-format*) format= ;; esac
     done
-    added=
+    # Quiet output has no test names, and verbose output does not name the targets.
+    part=cargo
     for word; do
         shift
-        case $added$word in
-            test | t) added=yes; set -- "$@" test $keep_going $format ;;
-            -q | --quiet | yes-q | yes--quiet) ;; # quiet output has no test names
+        case $part:$word in
+            cargo:test | cargo:t) part=test; set -- "$@" test $keep_going $format ;;
+            harness:-q | harness:--quiet) ;;
+            harness:*) set -- "$@" "$word" ;;
+            test:--) part=harness; set -- "$@" -- ;;
+            cargo:--quiet | test:--quiet | cargo:--verbose | test:--verbose) ;;
+            cargo:-[qrv]* | test:-[qrv]*) # short options may be joined, as in -vv or -rvp NAME
+                word=${word#-}
+                joined=${word%%[!qrv]*}
+                word=${word#"$joined"}
+                case $joined in *r*) word=r$word ;; esac
+                [ -z "$word" ] || set -- "$@" "-$word"
+                ;;
             *) set -- "$@" "$word" ;;
         esac
     done
