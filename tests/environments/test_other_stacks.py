@@ -1,9 +1,12 @@
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from environments.support import Bench, Registry, Tree
 
 from smolforge.environments import Environment, InstallError
+from smolforge.environments.go import _settings_file
 from smolforge.environments.installer import write_files
 from smolforge.events import Stack
 
@@ -33,6 +36,28 @@ def test_a_crate_is_fetched_then_built_offline(bench: Bench, registry: Registry)
     assert b'alpha = "1.2.0"' in tree.files["Cargo.toml"]
     assert bench.run(bench.open(tree).prepare(RUST, tree), tree, "cargo run -q && test ! -e target") == "7"
     assert len(bench.installs) == 1
+
+
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+@pytest.mark.parametrize(("setting", "script"), [("", "build.rs"), ('build = "make/it.rs"\n', "make/it.rs")])
+def test_a_package_that_links_a_library_is_fetched(bench: Bench, registry: Registry, setting: str, script: str) -> None:
+    registry.crate("alpha", "1.2.0", "")
+    manifest = CRATE.files["Cargo.toml"].decode() + f'links = "z"\n{setting}[dependencies]\nalpha = "1"\n'
+    tree = CRATE | {"Cargo.toml": manifest, script: "fn main() {}"}
+    assert bench.open(tree).prepare(RUST, tree).description == "fetched from Cargo.toml"
+
+
+@pytest.mark.parametrize(("platform", "folder"), [("linux", "xdg"), ("darwin", "Library/Application Support")])
+def test_go_settings_are_read_where_go_writes_them(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, platform: str, folder: str
+) -> None:
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg"))
+    monkeypatch.delenv("GOENV", raising=False)
+    monkeypatch.setattr(sys, "platform", platform)
+    assert _settings_file() == tmp_path / folder / "go/env"
+    monkeypatch.setenv("GOENV", "/elsewhere")
+    assert _settings_file() == Path("/elsewhere")
 
 
 @pytest.mark.skipif(not shutil.which("go"), reason="needs go")

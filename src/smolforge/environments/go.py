@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -64,8 +65,7 @@ class Go:
 
     @cached_property
     def _registry(self) -> Registry:
-        config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        saved = dict(re.findall(r"(?m)^(\w+)=(.*)", read_setting(Path(os.environ.get("GOENV") or config / "go/env"))))
+        saved = dict(re.findall(r"(?m)^(\w+)=(.*)", read_setting(_settings_file())))
         found = {"GOPROXY": "https://proxy.golang.org,direct", "GOSUMDB": "sum.golang.org"} | saved
         found |= {name: value for name, value in os.environ.items() if value}
         env = {name: found[name] for name in _SETTINGS if name in found}
@@ -101,6 +101,14 @@ class Go:
             self._installer.run(listing(modules), command, work, self._registry, tools)
             write_files(folder, {path: read_result(work, path) for path in ("go.mod", "go.sum")})
         self._installer.emit(Notice(f"Fetched {listing(modules)} into a cached environment."))
+
+
+def _settings_file() -> Path:
+    """Where `go env -w` writes."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    if sys.platform == "darwin":
+        config = Path.home() / "Library" / "Application Support"
+    return Path(os.environ.get("GOENV") or config / "go" / "env")
 
 
 def _manifests(files: Files) -> dict[str, str]:

@@ -162,7 +162,7 @@ def _targets(files: Files, manifest: str, document: dict[str, Any]) -> Iterator[
     folder = posixpath.dirname(manifest)
     for path in files.paths:
         if re.fullmatch(
-            r"src/(lib|main)\.rs|(src/bin|tests|examples|benches)/[^/]+(/main)?\.rs",
+            r"(build|src/lib|src/main)\.rs|(src/bin|tests|examples|benches)/[^/]+(/main)?\.rs",
             posixpath.relpath(path, folder or "."),
         ):
             yield path
