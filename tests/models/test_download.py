@@ -33,6 +33,7 @@ class Hub(ThreadingHTTPServer):
         self.send_at_most: int | None = None
         self.ranges = True
         self.damage = False
+        self.refuse_above = len(WEIGHTS) * 1000
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -50,9 +51,13 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(302, b"", Location=f"{self.path}?cdn")
         else:
             data = files["/".join(rest).removesuffix("?cdn")]
-            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.ranges else 0
-            data = data[::-1] if self.server.damage else data
-            self.reply(206 if start else 200, data[start:], self.server.send_at_most)
+            asked = self.headers.get("Range") if self.server.ranges else None
+            first, last = (asked or "bytes=0-")[6:].split("-")
+            data = (data[::-1] if self.server.damage else data)[int(first) : int(last) + 1 if last else None]
+            if len(data) > self.server.refuse_above:
+                self.reply(400, b"")
+            else:
+                self.reply(206 if asked else 200, data, self.server.send_at_most)
 
     def list_page(self, files: list[tuple[str, bytes]]) -> None:
         route, _, page = self.path.partition("&page=")
@@ -139,6 +144,22 @@ def test_a_later_run_goes_on_from_the_partial_file(hub: Hub, tmp_path: Path, ran
     hub.send_at_most, hub.ranges = None, ranges
     assert obtain("a/b", tmp_path)[1].read_bytes() == WEIGHTS
     assert hub.seen[-1][1]["range"] == "bytes=6000-"
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_file_too_large_for_one_request_comes_in_ranges(
+    hub: Hub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, ranges: bool
+) -> None:
+    monkeypatch.setattr("smolforge.models.local.hub._LARGEST_WHOLE", 100_000)
+    monkeypatch.setattr("smolforge.models.local.hub._RANGE", 70_000)
+    hub.refuse_above, hub.send_at_most = 100_000, 1000
+    with pytest.raises(ProviderError, match="goes on where it stopped"):
+        obtain("a/b", tmp_path)
+    hub.seen.clear()
+    hub.send_at_most, hub.ranges, hub.refuse_above = None, ranges, 100_000 if ranges else len(WEIGHTS)
+    assert obtain("a/b", tmp_path)[1].read_bytes() == WEIGHTS
+    expected = ["bytes=6000-69999", "bytes=70000-139999", "bytes=140000-199999"]
+    assert [headers["range"] for path, headers in hub.seen if path.endswith("?cdn")] == expected[: 3 if ranges else 1]
 
 
 def test_a_damaged_download_is_not_kept(hub: Hub, tmp_path: Path) -> None:

@@ -3,6 +3,7 @@
 The hub's client supplies the session and the token. Its own download is not used: it starts afresh in each process.
 """
 
+import functools
 import hashlib
 import os
 import re
@@ -22,6 +23,9 @@ from smolforge.seams import Emit, ProviderError
 from smolforge.version import __version__
 
 _TIMEOUT = httpx2.Timeout(300, connect=10)
+# The hub may answer 400 to a request for the whole of a larger file, but serves it in ranges.
+_LARGEST_WHOLE = 50 * 10**9
+_RANGE = 10**9
 
 
 class UnavailableError(ProviderError):
@@ -113,9 +117,10 @@ def _download(repository: str, file: File, folder: Path, show: Callable[[int], N
     partial.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
 
-    def attempt() -> None:
-        if (have := _size(partial)) < file.size:
-            headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    def attempt(end: int) -> None:
+        if (have := _size(partial)) < end:
+            last = end - 1 if file.size > _LARGEST_WHOLE else ""
+            headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-{last}"} if have or last else {})
             with _get(url, repository, headers) as response:
                 have = have if response.status_code == 206 else 0
                 with partial.open("ab" if have else "wb") as out:
@@ -124,10 +129,12 @@ def _download(repository: str, file: File, folder: Path, show: Callable[[int], N
                         if have > file.size:
                             break
                         show(have)
-        if have < file.size:
+        if have < end:
             raise TransientError(f"The download of {file.path} stopped early.", advice="Run again to go on with it.")
 
-    retrying(attempt, emit)
+    step = _RANGE if file.size > _LARGEST_WHOLE else _LARGEST_WHOLE
+    for start in range(0, file.size, step):
+        retrying(functools.partial(attempt, min(start + step, file.size)), emit)
     if _digest(partial, file) != file.digest:
         partial.unlink()
         raise ProviderError(f"{file.path} of {repository} arrived damaged and was removed. Run again to fetch it anew.")
