@@ -30,9 +30,9 @@ class Command(click.Command):
 class Commands(click.Group):
     """`topics` gives each command's place as MODULE:NAME. One is imported when looked up, so none pays for the rest."""
 
-    def __init__(self, *arguments: Any, topics: Mapping[str, Mapping[str, str]], **given: Any) -> None:
+    def __init__(self, *, topics: Mapping[str, Mapping[str, str]], **given: Any) -> None:
         places = {name: place for commands in topics.values() for name, place in commands.items()}
-        super().__init__(*arguments, commands=_OnDemand(places), **given)
+        super().__init__(commands=_OnDemand(places), **given)
         self._topics = topics
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -43,7 +43,7 @@ def offer_values(command: click.Command) -> None:
                 offer_values(found)
 
 
-class _Placeholder(click.ParamType):
+class _Placeholder(click.ParamType):  # type: ignore[type-arg]  # older releases take no arguments
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -27,7 +27,7 @@ class Block:
 def blocks(text: str, *, is_prose: bool = False) -> list[Block] | None:
     """The outermost blocks, or None if one is never closed. A prose file may hold fences of its own."""
     lines = text.replace("\r\n", "\n").split("\n")
-    fences = {at: fence for at, line in enumerate(lines) if (fence := _FENCE.fullmatch(line.rstrip()))}
+    fences = {at: match for at, line in enumerate(lines) if (match := _FENCE.fullmatch(line.rstrip()))}
 
     @cache
     def closers(indent: str, fence: str) -> list[int]:

@@ -32,6 +32,8 @@ _KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
 class Store:
     """On a disk that is full or read-only it opens all the same, and only writing to it fails."""
 
+    _db: sqlite3.Connection
+
     def __init__(self, home: Path) -> None:
         self._path = home / "events.db"
         self._lock = threading.Lock()

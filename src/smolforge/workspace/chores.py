@@ -10,13 +10,14 @@ P = ParamSpec("P")
 
 class Chore(Generic[T]):
     def __init__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> None:
+        self._error: BaseException | None = None
+
         def run() -> None:
             try:
                 self._result = work(*args, **kwargs)
             except BaseException as error:
                 self._error = error
 
-        self._error: BaseException | None = None
         self._thread = threading.Thread(target=run, daemon=True)
         self._thread.start()
 

@@ -69,4 +69,5 @@ def _change(item: dict[str, Any]) -> Change:
         )
         for row in item["steps"]
     ]
-    return Change(**item | {"steps": steps, "committing": item["committing"] and Commit(**item["committing"])})
+    item.update(steps=steps, committing=item["committing"] and Commit(**item["committing"]))
+    return Change(**item)
