@@ -100,6 +100,17 @@ def test_a_kept_connection_that_the_server_drops_is_replaced():
     assert [number for number, _ in server.seen] == [0, 0, 1]
 
 
+def test_a_request_that_is_interrupted_on_a_kept_connection_is_not_sent_again(monkeypatch):
+    with serving(OK, SILENCE) as server, endpoint(server.url) as to:
+        ask(to)
+        server.asked.clear()
+        monkeypatch.setattr(socket, "create_connection", None)
+        threading.Thread(target=lambda: server.asked.wait() and to.interrupt(), daemon=True).start()
+        with pytest.raises(TransientError, match="broke"):
+            ask(to)
+    assert [number for number, _ in server.seen] == [0, 0]
+
+
 @pytest.mark.parametrize("missing", range(1, 8))
 def test_a_response_that_has_not_ended_is_not_waited_for_and_its_connection_not_used(missing):
     with serving(OK[:-missing], OK) as server, endpoint(server.url) as to:

@@ -94,6 +94,8 @@ class Direct:
             if not response:
                 if connection:
                     connection.close()
+                if cutter.has_cut:
+                    raise ConnectionError("the request was ended")
                 connection = self._connect(min(wait, CONNECT_SECONDS))
                 response = self._ask(connection, target, body, wait, cutter)
             headers = {name.lower(): value for name, value in response.getheaders()}
@@ -103,8 +105,10 @@ class Direct:
             if connection and connection.sock and response and is_released and not cutter.has_cut:
                 self._idle.append((time.monotonic(), connection, response))
             else:
-                for each in filter(None, (response, connection)):
-                    each.close()
+                if response:
+                    response.close()
+                if connection:
+                    connection.close()
 
     def close(self) -> None:
         while connection := self._kept():
@@ -154,11 +158,11 @@ def _pieces(response: http.client.HTTPResponse) -> Iterator[bytes]:
 
 
 def _is_free(link: socket.socket, response: http.client.HTTPResponse) -> bool:
-    """Whether the last response has ended by now, with no goodbye after it. This never waits."""
-    link.setblocking(False)
+    """Whether the last response has ended by now, with no goodbye after it."""
+    link.settimeout(0.001)  # not zero, or http.client would take "nothing yet" for the end
     try:
         has_ended = len(list(islice(_pieces(response), _MAX_LEFT_OVER))) < _MAX_LEFT_OVER
-    except (OSError, TypeError):  # http.client takes "nothing yet" for bytes
+    except OSError:
         return False
     if not (has_ended and (response.isclosed() or response.length == 0)):
         return False
