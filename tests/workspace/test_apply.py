@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from workspace.folders import LINES, contents, write
+from workspace.folders import LINES, contents, repository, write
 
 from smolforge.seams import ConflictError, SmolforgeError, UsageError
 from smolforge.workspace import Applied
@@ -35,6 +35,14 @@ def workspace(root, create):
 @pytest.fixture
 def tree(workspace):
     return workspace.derive(workspace.base, {"a": EDITED.encode(), "b": b"2", "old/gone": None, "new/deep/c": b"3"})
+
+
+def test_a_commit_of_a_change_that_was_applied_by_hand_can_be_undone(root, create):
+    workspace = create(repository(root, {"a": "1"}))
+    write(root, {"a": "2"})
+    assert workspace.apply(workspace.base, workspace.derive(workspace.base, {"a": b"2"}), message="Do it").commit
+    assert workspace.undo() == ()
+    assert (root / "a").read_text() == "2"
 
 
 def test_apply_twice_then_undo(root, workspace, tree):

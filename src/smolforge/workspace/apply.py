@@ -216,7 +216,7 @@ def _close(folder: Folder, journal: Journal, change: Change) -> None:
         last.commit = change.commit
     elif last and (last.old, last.new) == (change.old, change.new):
         journal.applied[-1] = change
-    elif change.steps:
+    elif change.steps or change.commit:
         journal.applied.append(change)
     journal.pending = None
     journal.save()
