@@ -31,7 +31,6 @@ from smolforge.events import (
     last,
     planning_of,
     settings_of,
-    since,
     tree_of,
 )
 from smolforge.loop import close_open_calls
@@ -106,17 +105,17 @@ class Session:
         check_planning(plan, plan_first)
         store = stack.enter_context(closing(Store(config.home())))
         name = name or runs.new_id()
-        try:
+        with ExitStack() as on_failure:
+            on_failure.callback(shutil.rmtree, runs.folder(name), ignore_errors=True)
             stack.enter_context(runs.held(name))
             planning = [_adopted(store, root, plan, name)] if plan else []
             workspace = stack.enter_context(closing(copy(root, runs.folder(name), settings, wait=False)))
+            on_failure.callback(workspace.close)  # or the copy would be written while it is deleted
             run = OpenRun(RunLog(store, name, show), workspace, store)
             start, checks = opening(run, request, settings, mode)
             with during_launch(lambda: import_module("smolforge.solve")):
                 session = cls(stack, run, start, settings, ask, inbox, checks)
-        except BaseException:
-            shutil.rmtree(runs.folder(name), ignore_errors=True)
-            raise
+            on_failure.pop_all()
         session.log.emit_all(start, checks, *planning, *[PlanAsked()] * plan_first)
         return session
 
@@ -135,7 +134,7 @@ class Session:
         events, is_gone = runs.kept(run), not run.workspace.copy.exists()
         run.workspace.narrow(settings, run.log)
         # After a kill the copy is ahead of the log, and is the better record of the work.
-        if last(since(events, Continued), RunEnded) or is_gone:
+        if last(events, RunEnded, after=(Continued,)) or is_gone:
             run.workspace.restore(tree or tree_of(events))
         session = cls(stack, run, footing_of(events), settings, ask, inbox)
         session.solver.settle()
@@ -145,7 +144,7 @@ class Session:
         """Have the model go on. For a plan that awaits approval, feedback asks for another and silence approves."""
         check_model(self.settings.model, self.settings.base_url)
         events, news = self.log.events, list[Event]()
-        if isinstance(planning := planning_of(events), PlanProposed) and last(since(events, PlanProposed), RunEnded):
+        if isinstance(planning := planning_of(events), PlanProposed) and last(events, RunEnded, after=(PlanProposed,)):
             news = [PlanAsked() if feedback else self.adopt(planning.plan.name)]
         elif isinstance(planning, PlanAdopted):  # another run may have taken it over meanwhile
             from smolforge import plans
@@ -216,7 +215,7 @@ class Session:
         return Team(self.log, self.run.workspace, self._backend, self._open_workshop)
 
     def _free_the_copy(self) -> None:
-        if last(since(self.log.events, Continued), RunEnded):
+        if last(self.log.events, RunEnded, after=(Continued,)):
             self.run.workspace.discard_copy()
 
 

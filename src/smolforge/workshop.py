@@ -1,5 +1,6 @@
 """Puts a snapshot, its dependencies and a sandbox together: the model's own, or a fresh one for the verifier."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -62,12 +63,12 @@ class Workshop:
         self._wanted: tuple[Stack | None, str] | None = None  # what the model's sandbox is to get before its next use
         self.environment = Environment()  # the latest in use
         # Only bubblewrap can be launched on a copy that is still being written. The others look through it first.
-        if settings.sandbox not in ("auto", "bwrap") or settings.hide:
+        if settings.sandbox not in ("auto", "bwrap") or settings.hide or not shutil.which("bwrap"):
             workspace.finish_copy()
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
         self._shell_environment = self.environment
         self._report = self._shell.report()
-        if self._report.backend != "bwrap" and not workspace.is_copied:
+        if self._report.backend != "bwrap" and not workspace.is_copied:  # it is installed, but could not launch
             workspace.finish_copy()
             self.reopen()
 

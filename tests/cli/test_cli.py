@@ -84,6 +84,14 @@ def test_bad_usage_exits_2_and_leaves_no_run(cart, home, arguments, message):
     assert not list(home.glob("runs/*"))
 
 
+def test_bad_usage_leaves_no_part_of_a_large_copy(cart, home):
+    for number in range(3000):
+        (cart / f"{number}.txt").write_text(str(number))
+    status, _, err = cli(cart, "run", "x", "--stack", "cobol")
+    assert (status, "no stack 'cobol'" in err) == (2, True), err
+    assert not list(home.glob("runs/*"))
+
+
 def test_without_a_sandbox_nothing_runs(cart, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")

@@ -111,6 +111,7 @@ def test_a_copy_that_is_written_meanwhile_is_exact(large, create, git_refuses):
     workspace = create(large, wait=False)
     assert not workspace.is_copied
     assert workspace._filling.has_worked() != git_refuses
+    workspace.finish_copy()
     assert workspace.snapshot() == workspace.base
     assert workspace.is_copied
     assert contents(workspace.copy) == contents(large)
@@ -121,6 +122,9 @@ def test_a_copy_that_was_cut_off_is_not_taken_for_deletions(large, create):
     workspace.close()
     shutil.rmtree(workspace.copy / "d3", ignore_errors=True)
     with closing(Workspace.open(workspace.copy.parent)) as again:
+        assert again.snapshot() == workspace.base
+        assert not (workspace.copy / "d3").exists()
+        again.finish_copy()
         assert again.snapshot() == workspace.base
     assert contents(workspace.copy) == contents(large)
 

@@ -30,8 +30,8 @@ class CommandTools(Struct, frozen=True):
         """Run a shell command in the project folder. It has no input and no network. Put servers in the background."""
         if "\0" in command:
             raise ToolError("The command holds a NUL character.")
-        timeout = self.time_for(settings_of(self.log.events).command_timeout)
-        outcome = self.workshop.shell.run(command, timeout)
+        shell = self.workshop.shell  # first, as it may have to install
+        outcome = shell.run(command, self.time_for(settings_of(self.log.events).command_timeout))
         notes = [outcome.output.rstrip("\n")]
         if outcome.limit == "time":
             self.log.emit(TimedOut(command))

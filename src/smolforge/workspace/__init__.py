@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,20 +74,20 @@ class Workspace:
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
             if (state / "snapshots").exists():
                 raise UsageError(f"{state} already holds a workspace. Use a fresh folder.")
-            try:
+            with ExitStack() as on_failure:
+                for name in ("copy", "snapshots", "template", "history", UNFINISHED):
+                    on_failure.callback(delete, state / name)
                 snapshots = Snapshots(state / "snapshots")
                 layout, scan = take_in(root, state, snapshots, tuple(include), max_mb, earlier)
                 workspace = cls(state, layout, snapshots)
+                on_failure.callback(workspace.close)
                 if len(scan.files) <= _FEW and scan.size <= STREAMED:
                     workspace._working.fill()
                 else:
                     workspace._filling = Filling(state, snapshots, workspace._working, layout.base)
-                if wait or any(path.endswith("/pyvenv.cfg") for path in scan.files):  # a launch looks for these
+                if wait or any(f"/{path}".endswith("/pyvenv.cfg") for path in scan.files):  # a launch looks for these
                     workspace.finish_copy()
-            except BaseException:
-                for name in ("copy", "snapshots", "template", "history", UNFINISHED):
-                    delete(state / name)
-                raise
+                on_failure.pop_all()
         return workspace
 
     @classmethod
@@ -191,7 +191,8 @@ class Workspace:
 
     def snapshot(self) -> str:
         """The copy as it is now."""
-        self.finish_copy()
+        if not self.is_copied:  # whatever could change it waits for it first
+            return self.base
         with self._lock, _explained("record the project's files"):
             return self._working.snapshot()
 
