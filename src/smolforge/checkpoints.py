@@ -16,7 +16,6 @@ from smolforge.events import (
     base_of,
     last,
     locked_of,
-    since,
     tree_of,
 )
 from smolforge.lineage import VERDICT, Delivery, Lineage, Mark
@@ -61,7 +60,7 @@ def rewind(session: Session, number: int) -> tuple[str, ...]:
     session.solver.referee.snapshot()
     mark, work = lineage.marks[number], tree_of(log.events)
     tree = lineage.now(mark)
-    if tree == work and mark is lineage.head and last(since(log.events, Continued), RunEnded):
+    if tree == work and mark is lineage.head and last(log.events, RunEnded, after=(Continued,)):
         return ()
     if work not in (tree, lineage.now(lineage.head)):
         subject = commit_message(review(log.run, log.events, workspace)).partition("\n")[0]

@@ -32,7 +32,6 @@ from smolforge.events import (
     footing_of,
     last,
     planning_of,
-    since,
     spent,
     start_of,
     tree_of,
@@ -197,7 +196,7 @@ class Conversation:
         if self._session is None:
             return Status(settings.model or "local", 0, settings.context_window, Usage(), 0)
         model, workspace = self._session.solver.model, self._session.run.workspace
-        replied = last(since(events[opening(events) :], Compacted), Replied)
+        replied = last(events[opening(events) :], Replied, after=(Compacted,))
         counted = replied.reply.usage.input_tokens + replied.reply.usage.output_tokens if replied else 0
         return Status(
             model.name if model else settings.model or "local",

@@ -56,7 +56,7 @@ class Loop(Struct, frozen=True, dict=True):
 
     def compact(self, stage: Stage) -> bool:
         request = prompt_for(self.log.events, stage, self._offered(stage).values(), self.budget.deadline)
-        return Window(self.log, self.model, self.budget).compact(request)
+        return Window(self.log, self.model, self.budget).compact(request)  # its own, as this assumes a size
 
     @cached_property
     def _window(self) -> Window:

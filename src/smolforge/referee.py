@@ -47,7 +47,7 @@ class Referee(Struct, frozen=True):
     @property
     def has_baseline(self) -> bool:
         """One from another backend or image does not count, or the change would get credit for what that mended."""
-        checked = last(since(self.log.events, Rebased), BaselineChecked)
+        checked = last(self.log.events, BaselineChecked, after=(Rebased,))
         if checked is None or not checked.checks:
             return checked is not None
         backend, image = self.workshop.ground(self.view.stack)

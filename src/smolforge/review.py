@@ -43,7 +43,6 @@ from smolforge.events import (
     locked_of,
     planning_of,
     request_of,
-    since,
     spent,
     start_of,
     tree_of,
@@ -113,13 +112,13 @@ def review(run: str, events: Sequence[Event], workspace: "Workspace") -> Review:
 def patch(events: Sequence[Event], workspace: "Workspace") -> bytes:
     """The change for `git apply`. A rewind takes applied work back, which a diff from the base would not show."""
     tree, delivered = ending(events).tree, Lineage(events, workspace).delivered
-    takes_back = delivered != tree and last(since(events, Applied), Rewound)
+    takes_back = delivered != tree and last(events, Rewound, after=(Applied,))
     return workspace.diff(delivered if takes_back else base_of(events), tree)
 
 
 def ending(events: Sequence[Event]) -> RunEnded:
     """How the run ended. One that is still going, or was killed, has no verdict yet."""
-    if ended := last(since(events, StageStarted, Continued), RunEnded):
+    if ended := last(events, RunEnded, after=(StageStarted, Continued)):
         return ended
     judgement = Judgement("unverified", "The run has not reached a verdict.")
     return RunEnded("cancelled", "It is still going, or was killed.", tree_of(events), judgement, SandboxReport(""), 0)

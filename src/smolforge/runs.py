@@ -262,7 +262,7 @@ def _summary_of(store: Store, run: str, started: float, at: str) -> RunSummary:
 
 
 def _summary(started: float, events: Sequence[Event]) -> RunSummary:
-    start, ended, mode = start_of(events), last(since(events, Continued), RunEnded), mode_of(events)
+    start, ended, mode = start_of(events), last(events, RunEnded, after=(Continued,)), mode_of(events)
     applied, verdict = applied_trees(events), ended.judgement.verdict if ended else None
     has = [base_of(events), *applied_trees(since(events, Rebased))][-1]  # the user's folder
     state: State

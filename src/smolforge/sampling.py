@@ -38,7 +38,7 @@ class Sampler:
     def run(self, stage: Stage) -> str:
         """The snapshot to go on from: the chosen version, else the one that failed least, else the start."""
         assert stage.slot and stage.start_from
-        if chosen := last(since(self.log.events, StageStarted), Chosen):  # the run was killed just after
+        if chosen := last(self.log.events, Chosen, after=(StageStarted,)):  # the run was killed just after
             return chosen.tree
         seen, panel = set(self._failed_before(stage)), Panel(self.trial)
         tree, attempts, tried = stage.start_from, Attempts(), 0

@@ -88,7 +88,7 @@ class Solver:
             raise
 
     def cancel(self) -> None:
-        if last(since(self.log.events, Continued), RunEnded) is None:
+        if last(self.log.events, RunEnded, after=(Continued,)) is None:
             self._end(Finish("cancelled", "Interrupted."))
 
     def verify(self) -> None:
@@ -156,7 +156,7 @@ class Solver:
             self.log.emit(equipped)
         while True:
             view = self._view
-            if view.stage and last(since(view.events, StageStarted), StageEnded) is None:
+            if view.stage and last(view.events, StageEnded, after=(StageStarted,)) is None:
                 self._run(view.stage)
                 continue
             planning = planning_of(view.events)
@@ -250,7 +250,7 @@ class Solver:
     def _end(self, finish: Finish) -> None:
         close_open_calls(self.log)
         self.referee.snapshot()
-        if planning_of(self.log.events):
+        if planning_of(self.log.events):  # spares other runs the planner's import
             self._planner.tidy()
         view = self._view
         had_passed = any(verified.judgement.verdict == "passed" for verified in view.verdicts)

@@ -31,7 +31,6 @@ from smolforge.events import (
     every,
     last,
     settings_of,
-    since,
     spent,
     tree_of,
 )
@@ -75,7 +74,7 @@ class Attempt:
 
     @property
     def is_open(self) -> bool:
-        return self.has_begun and last(since(self.own, Continued), RunEnded) is None
+        return self.has_begun and last(self.own, RunEnded, after=(Continued,)) is None
 
     @property
     def ended(self) -> RunEnded:

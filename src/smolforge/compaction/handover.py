@@ -50,7 +50,7 @@ def essentials(events: Sequence[Event]) -> str:
     ]
     if mode_of(events) == "chat" and feedback:  # a chat has no end, so only its latest message can be kept whole
         request, feedback = shorten("\n\n".join([request, *feedback[:-1]]), EARLIER_MESSAGES), feedback[-1:]
-    chosen, locked, step = last(events, ChecksChosen), locked_of(events), last(since(work, StepEnded), StepStarted)
+    chosen, locked, step = last(events, ChecksChosen), locked_of(events), last(work, StepStarted, after=(StepEnded,))
     return prompt(
         "compact_start",
         request=request,

@@ -1,4 +1,4 @@
-"""Lets a function of the whole log read only the new events, so that a late turn costs what an early one does."""
+"""Lets a function of the whole log read only the new events, so that a long run stays quick."""
 
 import threading
 from collections.abc import Callable, Sequence

@@ -37,7 +37,7 @@ from smolforge.strategies.free import work
 MAX_LISTED = 12  # other steps in a step's brief
 
 
-class _StepView(View):
+class _StepView(View, frozen=True):
     """A small model's questions each stand alone, so the step is their request."""
 
     @property
@@ -61,7 +61,7 @@ class Carrier:
         if kept.carrier != self._run:
             return Finish("stuck", f"Run {kept.carrier} has taken over the plan {self.name}.")
         self._note(kept.plan)
-        started = last(since(view.events, StepEnded, PlanAdopted), StepStarted)
+        started = last(view.events, StepStarted, after=(StepEnded, PlanAdopted))
         begun = find(kept.plan, started.step.id) if started else None
         if begun and (begun.status, begun.run) == ("done", self._run):  # a kill came between the store and the log
             log.emit(StepEnded(begun))
@@ -134,7 +134,7 @@ class Carrier:
     def _checkpoint(self, view: View) -> None:
         """After a step that changed files, unless the model has just made one itself."""
         events, tree = view.events, tree_of(view.events)
-        if ended := last(since(events, StepStarted, PlanAdopted, Checkpointed, Rewound), StepEnded):
+        if ended := last(events, StepEnded, after=(StepStarted, PlanAdopted, Checkpointed, Rewound)):
             earlier = events[: len(events) - len(since(events, StepEnded)) - 1]
             during = since(earlier, StepEnded, PlanAdopted)
             made = last(during, Checkpointed)

@@ -22,7 +22,6 @@ from smolforge.events import (
     base_of,
     last,
     settings_of,
-    since,
     tree_of,
 )
 from smolforge.lineage import Lineage
@@ -148,7 +147,7 @@ def _is_marked(folder: Path) -> bool:
 
 
 def _was_killed(events: Sequence[Event]) -> bool:
-    return last(since(events, Continued), RunEnded) is None
+    return last(events, RunEnded, after=(Continued,)) is None
 
 
 def _prunable(folder: Path) -> list[Path]:

@@ -125,7 +125,7 @@ class View(Struct, frozen=True, dict=True):
 
     @property
     def baseline(self) -> Judgement:
-        checked = last(since(self.events, Rebased), BaselineChecked)
+        checked = last(self.events, BaselineChecked, after=(Rebased,))
         checks = checked.checks if checked else ()
         return Judgement("failed" if any(check.exit for check in checks) else "unverified", "", checks)
 
@@ -178,7 +178,7 @@ class View(Struct, frozen=True, dict=True):
     @property
     def verified(self) -> Verified | None:
         """The verdict on the work since that stage, if there is one yet."""
-        return last(since(self.round, StageStarted, Snapshot, TestsLocked, Continued, PlanClosed), Verified)
+        return last(self.round, Verified, after=(StageStarted, Snapshot, TestsLocked, Continued, PlanClosed))
 
     @property
     def verdicts(self) -> list[Verified]:
@@ -198,7 +198,7 @@ class View(Struct, frozen=True, dict=True):
     @property
     def dispute(self) -> Disputed | None:
         """The dispute that is not settled yet."""
-        return last(since(work_of(self.events), TestsLocked), Disputed)
+        return last(work_of(self.events), Disputed, after=(TestsLocked,))
 
     def stages(self, name: str, events: Sequence[Event] | None = None) -> list[Stage]:
         started = every(self.round if events is None else events, StageStarted)

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from smolforge import api, runs
-from smolforge.events import Applied, Continued, RunEnded, Snapshot, last, since
+from smolforge.events import Applied, Continued, RunEnded, Snapshot, last
 from smolforge.seams import SmolforgeError, StoreError
 from smolforge.store import Store
 from smolforge.store.rows import Receipt, Rows
@@ -128,7 +128,7 @@ class Collector:
 
     def _keep_last_state(self, job: Job) -> None:
         """A job that ends with its worker leaves calls in the log whose effect no snapshot has yet."""
-        if job.parcels and not last(since(events := self._store.read(job.run), Continued), RunEnded):
+        if job.parcels and not last(events := self._store.read(job.run), RunEnded, after=(Continued,)):
             sent = (msgspec.msgpack.decode(body, type=Parcel) for body in self._table.parcels(job.id, 1))
             if tree := parcels.ahead([parcel for parcel in sent if parcel.rows], events):
                 self._store.append(job.run, Snapshot(tree))
@@ -136,11 +136,13 @@ class Collector:
     def _conclude(self, job: Job) -> Draft | None:
         """Messages that came too late for the model become a revision. Without any, the change may be applied."""
         events = self._store.read(job.run)
-        if (ended := last(since(events, Continued), RunEnded)) is None or ended.stopped in ("cancelled", "provider"):
+        if (ended := last(events, RunEnded, after=(Continued,))) is None or ended.stopped in ("cancelled", "provider"):
             return None
         if late := self._table.messages(job)[delivered(events[job.order.at :]) :]:
             return self._drafter.go_on(job.run, "\n\n".join(late), {}, apply=job.order.apply)
-        is_due = job.order.apply and ended.judgement.verdict == "passed" and not last(since(events, RunEnded), Applied)
+        is_due = (
+            job.order.apply and ended.judgement.verdict == "passed" and not last(events, Applied, after=(RunEnded,))
+        )
         if is_due and not api.load(job.run).apply():  # a server was killed between writing the files and recording that
             self._store.append(job.run, Applied(ended.tree))
         return None

@@ -25,7 +25,6 @@ from smolforge.events import (
     every,
     last,
     settings_of,
-    since,
 )
 from smolforge.runs import OpenRun
 from smolforge.seams import SmolforgeError
@@ -185,7 +184,7 @@ def _go_on(stack: ExitStack, order: Order, run: OpenRun, settings: Settings, pos
         opened = Session.reopen(stack, run, settings, post.ask, post.inbox, tree)
         run.log.emit_all(*map(Notice, order.notices))
         opened.go_on(order.feedback)
-    elif last(since(events, Continued), RunEnded) is None:  # no new allowance: it is the same round
+    elif last(events, RunEnded, after=(Continued,)) is None:  # no new allowance: it is the same round
         used = replace(settings_of(events), hide=settings.hide)
         opened = Session.reopen(stack, run, used, post.ask, post.inbox, tree)
         if (asked := open_question(events)) and (started := last(events, ToolStarted)):

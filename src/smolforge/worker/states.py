@@ -25,7 +25,6 @@ from smolforge.events import (
     last,
     mode_of,
     planning_of,
-    since,
     start_of,
 )
 from smolforge.worker.status import State, Status
@@ -49,7 +48,7 @@ def status_of(run: str, created: float, events: Sequence[Event], job: "Job | Non
         asked = None if job.cancelled or job.answered == len(every(events, Asked)) else open_question(events)
         state: State = "waiting_for_answer" if asked else "running" if job.worker or job.finished else "queued"
         return Status(run, state, *known, question=asked, worker=job.worker, applied=is_applied)
-    ended = last(since(events, Continued), RunEnded)
+    ended = last(events, RunEnded, after=(Continued,))
     if is_discarded:
         state = "succeeded" if is_applied else "canceled"  # a part was applied, and the rest discarded
     elif job and job.cancelled:
@@ -67,7 +66,7 @@ def status_of(run: str, created: float, events: Sequence[Event], job: "Job | Non
 
 
 def open_question(events: Sequence[Event]) -> Asked | None:
-    return last(since(events, Answered, Continued, RunEnded), Asked)
+    return last(events, Asked, after=(Answered, Continued, RunEnded))
 
 
 def delivered(events: Sequence[Event]) -> int:
