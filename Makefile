@@ -22,6 +22,7 @@ demo: setup
 
 test: setup .venv/fuzzing/ready
 	@sh scripts/need.sh bwrap bubblewrap
+	@$(BIN)/python -m compileall -q src  # or, with PYTHONDONTWRITEBYTECODE, every command in a test compiles it again
 	$(BIN)/python -m pytest -n auto
 
 lint: .venv/ready
