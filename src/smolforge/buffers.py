@@ -1,31 +1,23 @@
 """A run that starts from an editor's unsaved text, and whose change goes back into the editor."""
 
-import codecs
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from smolforge import decisions, intent, runs, session
-from smolforge.events import Applied, Notice, Rebased, Snapshot, base_of
+from smolforge.events import Applied, Event, Notice, Rebased, Snapshot, base_of
 from smolforge.review import ending
 from smolforge.seams import ConflictError, Emit, UsageError
 from smolforge.session import Session
-from smolforge.text import decode
+from smolforge.text import BOMS, bom_of, decode, plain
 from smolforge.workspace import Workspace
 from smolforge.workspace.elsewhere import note_applied
 
-Buffers = Mapping[str, str]  # the text of each open file, by its path in the project
+Buffers = Mapping[str, str]  # the text of each unsaved file, by its path in the project
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 _PLAIN_FILE = stat.S_IFREG | 0o644
 
 
@@ -52,11 +44,21 @@ def solve(request: str, root: Path, about: str, buffers: Buffers, options: Mappi
         return opened.log.run
 
 
-def changes(run: str, buffers: Buffers) -> list[TextChange]:
-    """What the run's change does to the buffers, and to the other files, as they are now. Raises ConflictError."""
+def passed_tree(run: str) -> str | None:
+    """The run's work as it stands, if that has passed."""
+    with runs.opened(run, runs.ignore, hold=False) as opened:
+        return _passed_tree(opened.log.events)
+
+
+def changes(run: str, work: str, buffers: Buffers) -> list[TextChange]:
+    """What the `passed_tree` that was offered does to the buffers and the other files now. Raises ConflictError."""
     with runs.opened(run, runs.ignore) as opened:
         events, workspace = runs.kept(opened), opened.workspace
-        base, work = base_of(events), ending(events).tree
+        if work != _passed_tree(events):
+            raise UsageError(
+                f"Run {run} has gone on since it passed, so nothing was applied. See: smolforge show {run}"
+            )
+        base = base_of(events)
         old: dict[str, str | None] = {}
         new: dict[str, str | None] = {}
         for file in workspace.changes(base, work):
@@ -72,25 +74,21 @@ def changes(run: str, buffers: Buffers) -> list[TextChange]:
     ]
 
 
-def record_applied(run: str) -> None:
+def record_applied(run: str, tree: str) -> None:
     """The editor has taken the change."""
     with runs.opened(run, runs.ignore) as opened:
         events = runs.kept(opened)
-        if (tree := ending(events).tree) != decisions.delivered(events):
+        if tree != decisions.delivered(events):
             note_applied(runs.folder(run), base_of(events), tree)
             opened.log.emit(Applied(tree))
-
-
-def plain(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
 def as_saved(text: str, before: bytes) -> bytes | None:
     """The text in the encoding and the line endings of the file that it came from, if that encoding has it all."""
     if (text := plain(text)) == decode(before):
         return before
-    bom = next((bom for bom in _BOMS if before.startswith(bom)), b"")
-    encodings = [_BOMS.get(bom, "utf-8")]
+    bom = bom_of(before)
+    encodings = [BOMS.get(bom, "utf-8")]
     try:
         before.decode(encodings[0])
     except UnicodeDecodeError:
@@ -100,6 +98,11 @@ def as_saved(text: str, before: bytes) -> bytes | None:
         with suppress(UnicodeEncodeError):
             return bom + text.replace("\n", newline).encode(encoding)
     return None
+
+
+def _passed_tree(events: Sequence[Event]) -> str | None:
+    ended = ending(events)
+    return ended.tree if ended.judgement.verdict == "passed" else None
 
 
 def _take_in(opened: Session, buffers: Buffers) -> None:

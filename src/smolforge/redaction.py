@@ -3,18 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from urllib.parse import quote
 
 MARK = "[redacted]"
+KEY_SIZE = 16_000  # characters, more than any private key has
 
 Span = tuple[int, int]
 
 _MAX_NESTING = 8  # of JSON in a string in JSON; what lies deeper is treated as text
 _GLANCE = 200  # characters by which a value is judged
-_KEY_SIZE = 16_000  # characters, more than any private key has
+_MAX_PIECES = 64  # of a string that is written over several lines
 
 # What may follow the telling word of a name: in capitals, any words but those that say something about a secret.
 _ABOUT = (
@@ -67,6 +68,14 @@ _ASSIGNMENT = re.compile(
     rf"(?i){_NAME}(?:{_QUOTE})?\]?(?P<sign>(?:: ?\w{{1,20}})? {{0,20}}(?::=|=>|=(?!=)) {{0,20}}|:[ \t]{{0,20}}| )"
     rf"(?:[bru]?(?P<quote>{_QUOTE}))?"
 )
+# A formatter moves a long value into parentheses or onto the next line. Such signs are rare, so they are found first.
+_GAP = r"(?:(?:\r?\n|(?:\\r)?\\n)[+-]?|[ \t]{1,200}+|\\t|\\(?=\r?\n|\\)|(?:#|//)[^\n\\]{0,200}+){0,16}+"
+_OPENING = rf"""(?<=[ \t(t])[bru]?(?P<quote>{_QUOTE})(?!["'])"""
+_SOON = r"""(?=[(\r\n\\#/])(?=[\s(+-]{0,400}+[bru]?["'\\#/])"""  # rules out most signs at little cost
+_WRAPS = [re.compile(rf"{sign}>? {{0,20}}+{_SOON}(?P<bracket>\()?{_GAP}{_OPENING}") for sign in "=:"]
+_WRAPPED_NAME = re.compile(rf"(?i){_NAME}(?:{_QUOTE})?\]?(?:: ?\w{{1,20}})? {{0,20}}:?\Z")
+_NEXT_PIECE = re.compile(rf"{_QUOTE}{_GAP}(?:[+.]{_GAP})?{_OPENING}")
+_AFTER_PIECES = re.compile(rf"{_QUOTE}([,:])")
 _FLAG = re.compile(r"(?:--[\w-]*|[?&][\w-]*)$")
 # A value without quotes may hold the signs that elsewhere part one setting from the next.
 _IN_QUERY = re.compile(r"""[^\s"'`,;&\\]*""")
@@ -98,12 +107,7 @@ class Redactor:
             found.span() for value in self._known if value in text for found in re.finditer(re.escape(value), text)
         )
         shaped = (found.span(1) for pattern in _PATTERNS for found in pattern.finditer(text))
-        pieces, done = list[str](), 0
-        for start, end in sorted(chain(known, shaped, _private_keys(text), _assigned(text))):
-            if start > done or not pieces:
-                pieces += [text[done:start], MARK]
-            done = max(done, end)
-        return "".join([*pieces, text[done:]])
+        return _without(text, chain(known, shaped, _private_keys(text), _assigned(text), _wrapped(text)))
 
     def value(self, value: object, nesting: int = 0) -> object:
         """Decoded JSON without its secrets. A string that is itself JSON stays valid JSON."""
@@ -131,6 +135,20 @@ class Redactor:
         return self.value(value, nesting)
 
 
+def without_wrapped(text: str) -> str:
+    """Takes out only the secrets that stand apart from their names. It is quick, and keeps every line."""
+    return _without(text, _wrapped(text))
+
+
+def _without(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = list[str](), 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += [text[done:start], MARK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
 def _whole(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a repeated name hides a value")
@@ -143,14 +161,14 @@ def _private_keys(text: str) -> Iterator[Span]:
     for before, after in zip([None, *markers], [*markers, None], strict=True):
         start, end = before.end() if before else 0, after.start() if after else len(text)
         begins, ends = bool(before and before[1] == "BEGIN"), bool(after and after[1] == "END")
-        if begins and ends and end - start < _KEY_SIZE:
+        if begins and ends and end - start < KEY_SIZE:
             if re.search(r"[A-Za-z0-9+/]{16}", text[start:end]):  # and not code that reads keys
                 yield start, end
             continue
         if begins:
-            yield from (found.span() for found in _BASE64.finditer(text, start, min(end, start + _KEY_SIZE)))
+            yield from (found.span() for found in _BASE64.finditer(text, start, min(end, start + KEY_SIZE)))
         if ends:
-            yield from (found.span() for found in _BASE64.finditer(text, max(start, end - _KEY_SIZE), end))
+            yield from (found.span() for found in _BASE64.finditer(text, max(start, end - KEY_SIZE), end))
 
 
 def _assigned(text: str) -> Iterator[Span]:
@@ -172,6 +190,29 @@ def _assigned(text: str) -> Iterator[Span]:
         if _is_literal_secret(found, value) and (mark or not _is_code(found, value, bool(flag))):
             done = _end(extent, text, start, len(text))
             yield start, done
+
+
+def _wrapped(text: str) -> Iterator[Span]:
+    for found in chain.from_iterable(wrap.finditer(text) for wrap in _WRAPS):
+        if not (named := _WRAPPED_NAME.search(text, max(found.start() - _GLANCE // 2, 0), found.start())):
+            continue
+        spans = list(islice(_pieces(found), _MAX_PIECES))
+        value = "".join(text[start : min(end, start + _GLANCE)] for start, end in spans)
+        after = _AFTER_PIECES.match(text, spans[-1][1])
+        is_entry = after and (after[1] == ":" or found["bracket"])  # of a mapping or a tuple
+        is_prose = " " in value and text.startswith("_", named.end("name"))  # such as a PASSWORD_HELP_TEXT
+        if not (is_entry or is_prose) and _is_literal_secret(named, value):
+            yield from spans
+
+
+def _pieces(opening: re.Match[str]) -> Iterator[Span]:
+    """The string that opens here, and those that are joined to it."""
+    text = opening.string
+    found: re.Match[str] | None = opening
+    while found:
+        end = _end(_QUOTED.get(found["quote"], _ESCAPED), text, found.end(), len(text))
+        yield found.end(), end
+        found = _NEXT_PIECE.match(text, end)
 
 
 def _end(extent: re.Pattern[str], text: str, start: int, most: int) -> int:

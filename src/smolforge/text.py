@@ -7,12 +7,13 @@ from functools import lru_cache
 
 from smolforge.seams import Files
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+BOMS = {  # the mark of UTF-32 starts with that of UTF-16, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
 # A token is a syllable, a pair of other letters, some indentation, or any other byte. So words come cheap, while
 # digits, hashes, base64 and scripts that a tokenizer may not know cost up to a token a byte.
 _TOKEN = re.compile(rb" ?(?:[A-Za-z]?[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,2}|[a-z]{1,2}|[!-/:-~])| {1,4}|.", re.DOTALL)
@@ -23,12 +24,28 @@ _QUOTE = "┆ "
 
 def decode(data: bytes) -> str:
     """A file as people save it (any BOM, Windows-1252, CRLF or CR) as plain text with LF. Not reversible."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+    bom = bom_of(data)
     try:
-        text = data.decode(encoding)
+        text = data[len(bom) :].decode(BOMS.get(bom, "utf-8"))
     except UnicodeDecodeError:
         text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def bom_of(data: bytes) -> bytes:
+    return next((bom for bom in BOMS if data.startswith(bom)), b"")
+
+
+def plain(text: str) -> str:
+    """An editor's text as `decode` gives a file's: with LF and no BOM."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def comment_mark(path: str) -> str:
+    """What starts a comment in this file, as far as its name tells."""
+    if path.endswith((".py", ".rb", ".sh", ".toml", ".yaml", ".yml", ".pl", ".r")):
+        return "#"
+    return "--" if path.endswith((".lua", ".sql", ".hs")) else "//"
 
 
 def read_text(files: Files, path: str) -> str:
@@ -47,6 +64,10 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = limit // 3
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[len(text) - (limit - head) :]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def quote(lines: Iterable[str]) -> str:

@@ -1,16 +1,19 @@
 """What the model is shown, and what it never is."""
 
+import json
 import os
 import random
 import shutil
 import time
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
 from projects import commit, git, write
 
 from smolforge import UsageError
-from smolforge.completion import index
+from smolforge.completion import WithheldError, index
+from smolforge.redaction import Redactor
 from smolforge.text import tokens
 
 CART = "from shop.tax import with_tax\n\n\ndef total(net):\n    return ▮\n"
@@ -219,6 +222,56 @@ def test_no_link_is_followed_out(shop, opened, place, tmp_path):
     assert "HIDDEN" not in completer.context(*place("from lib.tax import with_tax\n" + CART)).marked()
     assert "outside the project" in completer.complete(shop / "lib/tax.py", HIDDEN, 0).reason
     assert "secret" in completer.complete(shop / "shop/env.py", HIDDEN, 0).reason
+
+
+def test_a_link_on_the_way_is_judged_by_its_own_name(shop, opened, tmp_path):
+    for link, target in ((shop / "secrets", "shop"), (tmp_path / ".aws", "shop"), (tmp_path / "alias", "")):
+        link.symlink_to(shop / target)
+    completer = opened()
+    assert "name of a secret" in completer.complete(shop / "secrets/tax.py", HIDDEN, 0).reason
+    assert "outside the project" in completer.complete(tmp_path / ".aws/tax.py", HIDDEN, 0).reason
+    assert completer.context(tmp_path / "alias/shop/tax.py", HIDDEN, 0).path == "shop/tax.py"
+
+
+WRAPPED = [
+    'SECRET_KEY = (\n    "hunter2hunter2"\n)\n',
+    'SECRET_KEY: str = (  # noqa\r\n    "hunter2-one"\r\n    "hunter2-two"\r\n)\r\n',
+    "const apiKey =\n  'hunter2-one' +\n  'hunter2-two';\n",
+    'const settings = {\n\tapiKey:\n\t\t"hunter2hunter2",\n};\n',
+    'password = \\\n    "hunter2 and more words"\n',
+]
+
+
+@pytest.mark.parametrize("secret", WRAPPED)
+def test_a_wrapped_secret_is_redacted_wherever_the_cursor_is(shop, opened, place, secret):
+    write(shop, {"shop/near.py": f"total(net)\n{secret}total(net, 1)\n"})
+    completer = opened()
+    shown = completer.context(*place(secret + CART + secret)).marked()
+    assert ("hunter2" in shown, "shop/near.py" in shown) == (False, True)
+    assert "hunter2" not in Redactor().text(secret) + Redactor().text(json.dumps(secret)[:-1])
+    for offset in range(len(secret)):
+        with suppress(WithheldError):
+            assert "hunter2" not in completer.context(shop / "a.py", secret, offset).marked().replace("<CURSOR>", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'PASSWORD_HASHERS = (\n    "shop.hashers.Argon2",\n)',
+        'SECRET_KEY_WARNING = (\n    "Your key is too short."\n)',
+        'class BadPassword:\n    """Raised at login."""',
+        'secret:\n  "name": shop',
+        'print("Your password:\\n" + stars)',
+    ],
+)
+def test_other_wrapped_text_stays(shop, opened, text):
+    assert opened().context(shop / "a.py", text, len(text)).before == text
+
+
+@pytest.mark.parametrize("piece", ['token=("', 'token=(\n "a" ', "#token=\n", "= ", "\"token=( 'a' \" "])
+def test_long_repetitions_of_wrapping_are_got_through(piece):
+    """Anything quadratic would take hours here."""
+    assert Redactor().text(piece * (200_000 // len(piece)) + f"\n{WRAPPED[0]}").endswith('"[redacted]"\n)\n')
 
 
 def test_secrets_in_code_are_redacted(shop, opened, place, monkeypatch):

@@ -8,6 +8,7 @@ from smolforge.completion.asking import inserted
 from smolforge.completion.cursor import Cursor
 from smolforge.completion.trimming import is_enough, trim
 
+SWITCH = "switch x {\n\tcase 1:\n\t\ta()\n\t}"
 CASES = {
     "one statement": ("a.py", "x = 1\ny = ▮\nz = 3", "2\nw = 4\n", "2"),
     "open brackets go on": ("a.py", "x = ▮\n", "f(\n    1,\n)\ny = 2\n", "f(\n    1,\n)"),
@@ -41,6 +42,12 @@ CASES = {
     "a body from the left edge": ("a.py", "def f():\n    ▮\n", "    a = 1\n    return a", "a = 1\n    return a"),
     "spaces for tabs": ("a.go", "{\n\t▮\n}", "if x {\n        a()\n    }", "if x {\n\t\ta()\n\t}"),
     "tabs for spaces": ("a.py", "def f():\n    ▮\n", "if x:\n\t\ta()", "if x:\n        a()"),
+    "a switch": ("a.go", "{\n\t▮\n}", SWITCH, SWITCH),
+    "a select": ("a.go", "{\n\tsel▮\n}", "ect {\n\tdefault:\n\t\ta()\n\t}\n", "ect {\n\tdefault:\n\t\ta()\n\t}"),
+    "a switch from the left edge": ("a.go", "{\n\t▮\n}", SWITCH.replace("\n\t", "\n"), SWITCH),
+    "a switch whose cases exist": ("a.go", "{\n\t▮\n\tcase 2:\n\t}\n}", SWITCH, "switch x {"),
+    "tabs below a comment": ("a.js", "/**\n * One.\n */\n▮", "f() {\n\ta();\n}", "f() {\n\ta();\n}"),
+    "tabs above a comment": ("a.js", "\tb();\n}\n/**\n */\n▮", "f() {\n    a();\n}", "f() {\n\ta();\n}"),
     "a control character": ("a.py", "x = ▮", "'\x1b[2J'", ""),
     "a redacted secret": ("a.py", "x = ▮", "'[redacted]'", ""),
 }

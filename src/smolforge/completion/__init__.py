@@ -13,12 +13,13 @@ from smolforge import runs, session
 from smolforge.completion import trimming
 from smolforge.completion.asking import Asker, Method
 from smolforge.completion.context import gather
-from smolforge.completion.cursor import MAX_FILE_BYTES, Cursor, locate, plain
+from smolforge.completion.cursor import MAX_FILE_BYTES, Cursor, locate
 from smolforge.completion.index import Index
 from smolforge.completion.privacy import Privacy
 from smolforge.events import Record, Settings, Usage
 from smolforge.models.infill import Gap
 from smolforge.seams import Emit, UsageError
+from smolforge.text import plain
 from smolforge.workspace.intake import refuse_unfit
 
 __all__ = ["MAX_FILE_BYTES", "Completer", "Completion", "complete", "locate"]
@@ -73,7 +74,7 @@ class Completer:
         buffers: Mapping[Path, str] = _NO_BUFFERS,
         cancel: threading.Event | None = None,
     ) -> Completion:
-        """`offset` counts code points in `text`, and `buffers` has other unsaved files. Raises ProviderError."""
+        """`offset` counts code points in `text`, `buffers` has unsaved files, latest first. Raises ProviderError."""
         try:
             cursor = self._cursor(path, text, offset)
         except WithheldError as error:
@@ -115,12 +116,12 @@ class Completer:
         return Cursor.at(name, self._privacy.without_keys(before), self._privacy.without_keys(after))
 
     def _name(self, path: Path) -> str:
-        """Its path in the project. A link is judged both by its own name and by where it leads."""
-        given = self._root / path
-        real, link = Path(os.path.realpath(given)), Path(os.path.realpath(given.parent), given.name)
-        if self._root not in real.parents:
+        """Its path in the project. A link on the way is judged both by its own name and by where it leads."""
+        real, given = Path(os.path.realpath(self._root / path)), Path(os.path.normpath(self._root / path))
+        folders = {folder: Path(os.path.realpath(folder)) for folder in given.parents}
+        if self._root not in real.parents or self._root not in folders.values():
             raise WithheldError(f"{path} is outside the project, {self._root}.")
-        for each in (real, link):
+        for each in dict.fromkeys([real, *(to / given.relative_to(folder) for folder, to in folders.items())]):
             if self._root in each.parents and (why := self._privacy.objection(str(each.relative_to(self._root)))):
                 raise WithheldError(f"{each.relative_to(self._root)} {why}.")
         return str(real.relative_to(self._root))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smolforge.completion.source import margin_of
 from smolforge.seams import UsageError
-from smolforge.text import decode
+from smolforge.text import decode, plain
 
 MAX_FILE_BYTES = 4 << 20
 
@@ -39,10 +39,6 @@ class Cursor:
     @cached_property
     def following(self) -> str:
         return next((line for line in self.below if line.strip()), "")
-
-
-def plain(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def locate(

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from smolforge import config
 from smolforge.events import Settings
-from smolforge.redaction import Redactor
+from smolforge.redaction import KEY_SIZE, Redactor, without_wrapped
 from smolforge.workspace.ignore import LITTER, SECRETS, Layer, is_ignored, named, patterns
 from smolforge.workspace.repository import Repository, global_ignores
 from smolforge.workspace.scope import check_globs, selection
 
 MAX_IGNORE_BYTES = 1 << 20
-_KEY, _KEY_SIZE = re.compile("PRIVATE KEY(?: BLOCK)?-----"), 16_000
+_KEY = re.compile("PRIVATE KEY(?: BLOCK)?-----")
 
 
 class Privacy:
@@ -51,12 +51,15 @@ class Privacy:
         return not self._shut(folder)
 
     def without_keys(self, text: str) -> str:
-        """The lines of a private key show no sign of it, so it must go before any are picked out."""
-        return self._redactor.text(text) if _KEY.search(text) else text
+        """The lines of a private key or a wrapped secret show no sign of it, so it goes before any are picked out."""
+        return self._redactor.text(text) if _KEY.search(text) else without_wrapped(text)
 
     def splits_secret(self, before: str, after: str) -> bool:
         """Whether one lies across this point, so that neither half might be known for what it is."""
-        before, after, redact = before[-_KEY_SIZE:], after[:_KEY_SIZE], self._redactor.text
+        before, after, redact = before[-KEY_SIZE:], after[:KEY_SIZE], self._redactor.text
+        whole = without_wrapped(before + after)
+        if whole != before + after and whole != without_wrapped(before) + without_wrapped(after):
+            return True
         if not _KEY.search(before + after):
             before, after = before.rpartition("\n")[2], after.partition("\n")[0]
         return redact(before) + redact(after) != redact(before + after)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from smolforge.completion.cursor import Cursor, plain
+from smolforge.completion.cursor import Cursor
 from smolforge.completion.source import margin_of
 from smolforge.redaction import MARK
+from smolforge.text import comment_mark, plain
 
 MAX_LINES, MAX_WIDTH = 20, 500
 
-_HASHED = (".py", ".rb", ".sh", ".toml", ".yaml", ".yml")
 _STRINGS = r'''"""[\s\S]*?(?:"""|\Z)|\'\'\'[\s\S]*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*+"|`[^`]*+`'''
 _QUOTED = r"'(?:\\.|[^'\\\n])*+'"
 _TOKENS = {
@@ -20,6 +20,7 @@ _TOKENS = {
 }
 _GOES_ON = re.compile(r"(?:\\| (?:[-+*/=]|=>|&&|\|\|))\s*$|^\s*@")
 _SEQUEL = re.compile(r"\s*(?:else|elif|except|catch|finally)\b")
+_SWITCH, _CASE = re.compile(r"\s*(?:switch|select)\b"), re.compile(r"\s*(?:case\b|default:)")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|<\\|\\w+\\|>|" + re.escape(MARK))
 
 
@@ -51,12 +52,25 @@ def _aligned(written: str, cursor: Cursor) -> str:
         first = first.lstrip().removeprefix(typed)
     if cursor.left.endswith((" ", "\t")) and (typed or not _opens(cursor.previous, cursor) or _is_inside(cursor)):
         first = first.lstrip(" \t")
-    sample = next((line for line in (cursor.left, *cursor.above[:-50:-1], *cursor.below[:50]) if margin_of(line)), "")
+    sample = _sample(cursor)
     rest = [_respaced(line, sample) for line in rest]
     body = next((line for line in rest if line.strip()), "")
-    if body.strip(" \t)]};,") and _opens(cursor.left + first, cursor) and 0 < len(margin_of(body)) <= len(margin):
+    depth = len(margin_of(body))
+    is_from_edge = not depth if _is_flat(cursor.left + first, cursor) else 0 < depth <= len(margin)
+    if body.strip(" \t)]};,") and _opens(cursor.left + first, cursor) and is_from_edge:
         rest = [margin + line if line.strip() else line for line in rest]
     return "\n".join([first if cursor.left else _respaced(first, sample), *rest])
+
+
+def _sample(cursor: Cursor) -> str:
+    """An indented line nearby. The one space before the stars of a block comment is no indentation."""
+    near = (cursor.left, *cursor.above[:-50:-1], *cursor.below[:50])
+    return next((line for line in near if margin_of(line) and not line.startswith(" *")), "")
+
+
+def _is_flat(head: str, cursor: Cursor) -> bool:
+    """Go's cases stand at the margin of their `switch` or `select`."""
+    return cursor.path.endswith(".go") and bool(_SWITCH.match(head))
 
 
 def _respaced(line: str, sample: str) -> str:
@@ -83,7 +97,8 @@ def _extent(lines: list[str], cursor: Cursor) -> tuple[int, bool]:
     level, following = len(margin_of(whole[start])), cursor.following
     above = whole[0] if start and whole[0].strip() else cursor.previous
     fills = _opens(above, cursor) and len(margin_of(following)) <= len(margin_of(above)) < level
-    if _opens(whole[start], cursor) and len(margin_of(following)) > level:
+    has_cases = _is_flat(whole[start], cursor) and bool(_CASE.match(following))
+    if _opens(whole[start], cursor) and len(margin_of(following)) + has_cases > level:
         return start + 1, True  # the block is there already
     kept = depth = 0
     for number, line in enumerate(whole[start:MAX_LINES], start):
@@ -151,4 +166,4 @@ def _brackets(text: str, cursor: Cursor) -> Iterator[tuple[int, int]]:
 
 
 def _pattern(cursor: Cursor) -> re.Pattern[str]:
-    return _TOKENS["hash" if cursor.path.endswith(_HASHED) else "rust" if cursor.path.endswith(".rs") else "slash"]
+    return _TOKENS["hash" if comment_mark(cursor.path) == "#" else "rust" if cursor.path.endswith(".rs") else "slash"]

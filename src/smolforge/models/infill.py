@@ -12,7 +12,7 @@ from smolforge.models.draft import counts
 from smolforge.models.transport import Endpoint
 from smolforge.models.wire import Json, number
 from smolforge.seams import ProviderError
-from smolforge.text import tokens
+from smolforge.text import comment_mark, tokens
 
 MAX_CHARACTERS = 20_000  # of a reply, from a server that ignores the limit on tokens
 
@@ -37,8 +37,7 @@ class Gap:
 
     def joined(self) -> str:
         """All up to the gap as one text, with a comment over each file's part."""
-        mark = "#" if self.path.endswith((".py", ".rb", ".sh", ".toml", ".yaml", ".yml", ".pl", ".r")) else "//"
-        mark = "--" if self.path.endswith((".lua", ".sql", ".hs")) else mark
+        mark = comment_mark(self.path)
         parts = (*self.snippets, Snippet(self.path, self.before))
         return "\n\n".join(f"{mark} {part.path}\n{part.text}" for part in parts)
 

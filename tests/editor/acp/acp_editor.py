@@ -13,20 +13,21 @@ from queue import SimpleQueue
 from model_server import ModelServer
 
 PATIENCE = 120  # seconds
+PROGRAM = ("-m", "smolforge")
 
 
 class RefusedError(Exception):
     pass
 
 
-def command(server, *options):
-    return [sys.executable, "-m", "smolforge", "acp", "--model", "chat:scripted", "--base-url", server.url, *options]
+def command(server, *options, program=PROGRAM):
+    return [sys.executable, *program, "acp", "--model", "chat:scripted", "--base-url", server.url, *options]
 
 
 @contextmanager
-def editing(steps, *options):
+def editing(steps, *options, program=PROGRAM):
     with ModelServer(steps) as server:
-        editor = Editor(command(server, *options))
+        editor = Editor(command(server, *options, program=program))
         editor.requests = server.requests
         try:
             editor.call("initialize", protocolVersion=1)

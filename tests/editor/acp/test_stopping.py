@@ -76,6 +76,22 @@ def test_a_session_outlives_its_process(cart):
     assert BUG not in (cart / "cart.py").read_text()
 
 
+def test_a_turn_that_has_to_be_killed_ends_as_cancelled(cart):
+    impatient = (
+        "import runpy, smolforge.editor.acp.remote as remote; remote.GRACE_SECONDS = 0.2; "
+        "runpy.run_module('smolforge', run_name='__main__')"
+    )
+    with editing([stalled(), "Hello again."], program=("-c", impatient)) as editor:
+        session = editor.open(cart)
+        (holder,) = descendants(editor.process.pid)
+        prompt = editor.begin(session, "think")
+        editor.until(lambda: editor.text)
+        os.kill(holder, signal.SIGSTOP)
+        assert (editor.cancel(session, prompt), is_alive(holder)) == ("cancelled", False)
+        assert "unexpectedly" not in editor.text
+        assert (editor.say(session, "hello"), "Hello again." in editor.text) == ("end_turn", True)
+
+
 @pytest.mark.parametrize(("number", "status"), [(None, 0), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_no_process_outlives_the_agent(cart, number, status):
     with editing([SLEEP]) as editor:

@@ -141,6 +141,41 @@ def test_the_run_sees_unsaved_text_and_later_edits_are_kept(cart):
     assert (cart / "cart.py").read_text() == GOOD
 
 
+@pytest.mark.parametrize("history", ["opened", "saved", "reloaded"])
+def test_a_buffer_that_is_older_than_its_file_does_not_replace_it(cart, history):
+    stale, pulled = SOURCE.replace("The sum", "The stale sum"), SOURCE.replace("The sum", "The pulled\n    sum")
+    with editing(cart, [call("sh", command="cat cart.py"), FIX, "Done."]) as editor:
+        if history != "saved":
+            write(cart, {"cart.py": stale})
+        editor.open("cart.py", stale if history == "opened" else SOURCE)
+        if history != "opened":
+            editor.change("cart.py", stale)
+        actions(editor, "cart.py", 0)  # an answer means that the server has read all of that
+        if history == "saved":
+            write(cart, {"cart.py": stale})
+            editor.notify("textDocument/didSave", {"textDocument": editor.name("cart.py")})
+            actions(editor, "cart.py", 0)
+        write(cart, {"cart.py": pulled})
+        start(editor)
+        (change,) = accept(editor)["documentChanges"]
+        assert "not tested" not in editor.told()
+    assert "The stale sum" not in json.dumps(editor.requests)
+    assert edited(stale, change["edits"]) == pulled.replace(BUG, FIXED)
+
+
+@pytest.mark.parametrize("line", ["total += 1\n", FIXED + "    # more\n"], ids=["failed", "passed"])
+def test_a_run_that_went_on_after_the_offer_is_not_applied(cart, line):
+    steps = [FIX, "Done.", call("edit", path="cart.py", old=FIXED, new=line), *["Done."] * 9]
+    with editing(cart, steps) as editor:
+        editor.open("cart.py")
+        start(editor)
+        question = editor.expect(QUESTION)
+        assert (smolforge.load().revise("change it").verdict == "passed") == (FIXED in line)
+        editor.reply(question, {"title": "Apply"})
+        assert "has gone on" in editor.expect("workspace/applyEdit", "window/showMessage")["params"].get("message", "")
+    assert state() == "ready"
+
+
 def test_an_edit_of_the_same_line_is_not_overwritten(cart):
     with editing(cart, [FIX, "Done."]) as editor:
         editor.open("cart.py")

@@ -1,6 +1,7 @@
 """Inline completion over the protocol."""
 
 import json
+import os
 import threading
 from contextlib import contextmanager
 
@@ -88,6 +89,55 @@ def test_other_unsaved_buffers_are_context_and_secrets_are_not(cart):
         assert texts(editor, ask(editor, 1)) == ["only_unsaved(1)"]
     assert "its_argument" in json.dumps(editor.requests)
     assert "hunter2" not in json.dumps(editor.requests)
+
+
+def test_a_file_outside_the_folders_gets_nothing(cart):
+    write(cart, {"../elsewhere/prod.yaml": "key: "})
+    with editing(cart, ["<insert>1</insert>"] * 2) as editor:
+        editor.open("../elsewhere/prod.yaml")
+        assert [texts(editor, ask(editor, path="../elsewhere/prod.yaml")) for _ in range(2)] == [[]] * 2
+    (message,) = shown(editor)
+    assert (editor.requests, "outside the editor's project folders" in message) == ([], True)
+
+
+def test_the_home_folder_is_no_project(cart, monkeypatch):
+    monkeypatch.setenv("HOME", str(cart))
+    write(cart, files := {".ssh/config": "Host ", ".aws/config": "key = ", ".kube/config": "key: "})
+    with editing(cart, []) as editor:
+        for path in files:
+            editor.open(path)
+            assert texts(editor, ask(editor, path=path)) == []
+    (message,) = shown(editor)
+    assert (editor.requests, "is your home folder" in message) == ([], True)
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_withheld_file_is_explained_once(cart, is_link):
+    write(cart, {"envs/dev" if is_link else ".env": "KEY="})
+    if is_link:
+        (cart / ".env").symlink_to("envs/dev")
+    with editing(cart, ["<insert>1</insert>"] * 2) as editor:
+        editor.open(".env")
+        assert [texts(editor, ask(editor, path=".env")) for _ in range(2)] == [[]] * 2
+    assert (editor.requests, shown(editor)) == ([], ["No completions: .env has the name of a secret."])
+
+
+@pytest.mark.parametrize("are_edited", [False, True])
+def test_the_latest_change_is_not_crowded_out_by_open_files(cart, are_edited):
+    paths, latest = [f"far/{number}.py" for number in range(9)], "ledger = reconcile(latest_change)\n"
+    for path in paths:
+        os.utime(write(cart, {path: "pass\n"}) / path, (0, 0))
+    with editing(cart, ["<insert>1</insert>"]) as editor:
+        for path in paths:
+            editor.open(path)
+        if are_edited:
+            for path in (paths[-1], *paths):
+                editor.change(path, latest if path == paths[-1] else "x = 1\n")
+        else:
+            write(cart, {"far/latest.py": latest})
+        editor.open("new.py", "ledger = reconcile(first)\nx = ")
+        assert texts(editor, ask(editor, 1)) == ["1"]
+    assert "latest_change" in json.dumps(editor.requests)
 
 
 def test_a_burst_of_keys_makes_one_call(cart):

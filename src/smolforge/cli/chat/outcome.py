@@ -9,13 +9,10 @@ from smolforge.cli.terminal import VERDICT_STYLES, one_line
 from smolforge.conversation import Status, is_spoken
 from smolforge.events import Continued, Event, Forgotten, Remembered, Replied, RunStarted, Stage, StageStarted
 from smolforge.result import Review
+from smolforge.text import plural as plural
 
 MAX_LISTED = 12
 RECAPPED = 3  # exchanges
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def verdict(review: Review, diff: str) -> Iterator[Line]:

@@ -17,6 +17,7 @@ from smolforge.editor.acp.transcript import Transcript
 from smolforge.editor.acp.updates import Update, ended, note
 from smolforge.editor.acp.wire import Interrupted, Opening
 from smolforge.events import Asked, Event, Notice, RunStarted, Settings
+from smolforge.seams import SmolforgeError
 from smolforge.session import FIXED
 
 Act = Callable[["Chat"], Awaitable[schema.StopReason | None]]
@@ -124,6 +125,11 @@ class Chat:
             reason = await act(self)
             await self.send(self._transcript.settle(ok=True))
         except Interrupted:
+            return "cancelled"
+        except SmolforgeError as error:
+            if not self._stop.is_set():
+                raise
+            await self._show(Notice(str(error)))  # the protocol lets a cancelled prompt end in one way only
             return "cancelled"
         finally:
             await self.send(self._transcript.settle())

@@ -4,7 +4,6 @@ import os
 import pickle
 import signal
 import threading
-import time
 from contextlib import closing, suppress
 from queue import SimpleQueue
 from typing import BinaryIO
@@ -20,6 +19,7 @@ from smolforge.editor.acp.wire import (
     Outcome,
     frame,
 )
+from smolforge.editor.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.events import Asked
 from smolforge.interrupts import Interrupter
 from smolforge.seams import SmolforgeError
@@ -101,13 +101,12 @@ class Child:
         # The agent has ended, or was killed.
         self._interrupt()
         self._orders.put(None)
-        time.sleep(GRACE_SECONDS)
-        os.killpg(os.getpid(), signal.SIGKILL)
+        die_after(GRACE_SECONDS)
 
     def _interrupt(self) -> None:
         if not self._is_stopping:
             self._is_stopping = True
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+            interrupt_main_thread()
 
     def _write(self) -> None:
         with suppress(BrokenPipeError):
@@ -117,11 +116,8 @@ class Child:
 
 
 def main() -> None:
-    # Whatever a tool prints or reads must not get into the frames.
-    child = Child(open(os.dup(0), "rb"), open(os.dup(1), "wb"))  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    child.serve()
+    incoming, outgoing = take_streams()
+    Child(open(incoming, "rb"), open(outgoing, "wb")).serve()  # noqa: SIM115
     os._exit(0)  # the thread that reads may hold the lock of its stream
 
 

@@ -12,10 +12,11 @@ from acp import schema
 from smolforge.conversation import Conversation
 from smolforge.editor.acp import outcome, standing
 from smolforge.editor.acp.chat import Act, Chat
-from smolforge.editor.acp.markdown import block, code, count, plain
+from smolforge.editor.acp.markdown import block, code, plain
 from smolforge.editor.acp.updates import ended, words
 from smolforge.result import Review
 from smolforge.seams import ConflictError, ProviderError, SmolforgeError, UsageError
+from smolforge.text import plural
 
 P = ParamSpec("P")
 Reason = schema.StopReason | None
@@ -122,7 +123,7 @@ async def _offer(chat: Chat, review: Review, *, commit: bool) -> None:
         return
     await chat.send([ended(call.tool_call_id, ok=True)])
     if changed:
-        await chat.tell(f"Applied{' and committed' * commit} {count(len(set(changed)), 'file')}. `/undo` reverses it.")
+        await chat.tell(f"Applied{' and committed' * commit} {plural(len(set(changed)), 'file')}. `/undo` reverses it.")
     else:
         await chat.tell(f"Your folder already has this change{', now committed' * commit}.")
 
@@ -136,7 +137,7 @@ async def _show_usage(chat: Chat) -> None:
 async def _show_pending(chat: Chat) -> None:
     if files := (await chat.remote.call(Conversation.status)).pending:
         await chat.tell(outcome.verdict(await chat.remote.call(Conversation.review)))
-        await chat.tell(f"A change to {count(files, 'file')} is pending. `/apply` offers it.")
+        await chat.tell(f"A change to {plural(files, 'file')} is pending. `/apply` offers it.")
 
 
 async def _apply(chat: Chat, how: str) -> None:

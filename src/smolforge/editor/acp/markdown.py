@@ -42,10 +42,6 @@ def block(text: str, language: str = "", limit: int = MAX_BLOCK) -> str:
     return f"{fence}{language}\n{shown}\n{fence}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 class Quotation:
     """A model's reply, piece by piece, as a block quote. Whatever it leaves open ends with the quote."""
 

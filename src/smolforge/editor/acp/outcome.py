@@ -5,11 +5,12 @@ from pathlib import Path
 
 from acp import schema
 
-from smolforge.editor.acp.markdown import code, count, plain
+from smolforge.editor.acp.markdown import code, plain
 from smolforge.editor.acp.standing import Pending
 from smolforge.editor.acp.updates import diff, new_id, words
 from smolforge.events import Plan
 from smolforge.result import Check, Review
+from smolforge.text import plural
 
 MAX_LISTED = 12
 YES = "yes"
@@ -28,7 +29,7 @@ def application(review: Review, pending: Sequence[Pending], folder: Path, *, com
         for each in pending
         if each.unshown or each.file.status == "deleted"
     ]
-    what = f"Apply{' and commit' * commit} {count(len(pending or review.files), 'file')}"
+    what = f"Apply{' and commit' * commit} {plural(len(pending or review.files), 'file')}"
     return schema.ToolCallUpdate(
         tool_call_id=new_id(),
         title=f"{what}: PASSED" if review.verdict == "passed" else f"{what}: {review.verdict.upper()}, did not pass",
@@ -75,9 +76,9 @@ def _evidence(review: Review) -> Iterator[str]:
     if review.checks and review.checks_chosen_by == "model":
         yield "The checks follow from the model's own files."
     if review.excused:
-        yield f"Excused, since they failed before too: {count(len(review.excused), 'test')}"
+        yield f"Excused, since they failed before too: {plural(len(review.excused), 'test')}"
     if (mutants := review.mutants).tried:
-        yield f"The tests caught {mutants.killed} of {count(mutants.tried, 'deliberate fault')}."
+        yield f"The tests caught {mutants.killed} of {plural(mutants.tried, 'deliberate fault')}."
     yield from _some(
         [
             f"{_at(each.path, each.line)}the tests still pass with {plain(each.description)}"

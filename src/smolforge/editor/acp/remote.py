@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from smolforge.conversation import Conversation
-from smolforge.editor.acp.wire import GRACE_SECONDS, HEAD, Answer, Interrupt, Opening, Order, Outcome
+from smolforge.editor.acp.wire import GRACE_SECONDS, HEAD, Answer, Interrupt, Interrupted, Opening, Order, Outcome
 from smolforge.events import Event
 from smolforge.seams import SmolforgeError
 
@@ -89,6 +89,8 @@ class Remote:
                 await self._show(message)
         except asyncio.IncompleteReadError:
             await self.close()
+            if self._deadline:  # it did not stop in time
+                raise Interrupted from None
             raise SmolforgeError(
                 "The conversation's process ended unexpectedly; the editor's log of the agent may say why. "
                 "The work is kept. Send another message, or /resume."

@@ -2,12 +2,12 @@
 
 import asyncio
 import textwrap
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 from uuid import uuid4
 
 from lsprotocol import types
@@ -15,6 +15,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from smolforge import runs
+from smolforge.text import decode, plain
 from smolforge.version import __version__
 
 MAX_MENTION = 64  # characters
@@ -23,6 +24,7 @@ MAX_MENTION = 64  # characters
 @dataclass(frozen=True)
 class Document:
     uri: str  # as the editor spells it
+    named: Path  # as the editor knows it
     path: Path  # with links resolved
     text: str
     version: int | None
@@ -33,6 +35,7 @@ class Client(LanguageServer):
         # Whole texts, because pygls misplaces an incremental change that comes after a form feed.
         super().__init__("smolforge", __version__, types.TextDocumentSyncKind.Full)
         self._mentioned: set[str] = set()
+        self._unsaved: dict[str, None] = {}  # addresses, in the order of their last changes
 
     @property
     def encoding(self) -> str:
@@ -40,18 +43,30 @@ class Client(LanguageServer):
 
     def document(self, uri: str) -> Document | None:
         """None unless it is a file that is open."""
-        found, path = self.workspace.get_text_document(uri), _path(uri)
-        return Document(found.uri, path, found.source, found.version) if path and found.version is not None else None
+        found, named = self.workspace.get_text_document(uri), _path(uri)
+        if named is None or found.version is None:
+            return None
+        return Document(found.uri, named, runs.project(named), found.source, found.version)
 
     def documents(self, root: Path) -> dict[str, Document]:
         """Those open in a project, by their paths in it."""
-        found = (self.document(each.uri) for each in self.workspace.text_documents.values())
-        return {str(each.path.relative_to(root)): each for each in found if each and each.path.is_relative_to(root)}
+        return self._by_path(root, [each.uri for each in self.workspace.text_documents.values()]) | self.unsaved(root)
+
+    def unsaved(self, root: Path) -> dict[str, Document]:
+        """Those of them with edits that are not on disk, the latest first."""
+        return dict(reversed(self._by_path(root, self._unsaved).items()))
+
+    def note(self, uri: str) -> None:
+        """It was opened, changed, saved or closed. A file that changes under it later does not make it unsaved."""
+        self._unsaved = {each: None for each in self._unsaved if unquote(each) != unquote(uri)}
+        if (document := self.document(uri)) and not _is_on_disk(document):
+            self._unsaved[uri] = None
 
     def root_of(self, path: Path) -> Path | None:
         """The innermost of the editor's folders that holds the file."""
         uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
-        return max((root for root in map(_path, uris) if root and path.is_relative_to(root)), default=None)
+        roots = map(runs.project, filter(None, map(_path, uris)))
+        return max(filter(path.is_relative_to, roots), default=None)
 
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, _inert(text)))
@@ -89,11 +104,22 @@ class Client(LanguageServer):
         finally:
             bar.end(token, types.WorkDoneProgressEnd())
 
+    def _by_path(self, root: Path, uris: Iterable[str]) -> dict[str, Document]:
+        found = filter(None, map(self.document, uris))
+        return {str(each.path.relative_to(root)): each for each in found if each.path.is_relative_to(root)}
+
+
+def _is_on_disk(document: Document) -> bool:
+    try:
+        return document.path.is_file() and decode(document.path.read_bytes()) == plain(document.text)
+    except OSError:
+        return False
+
 
 def _path(uri: str) -> Path | None:
     parts = urlsplit(uri)
     is_file = parts.scheme == "file" and parts.netloc in ("", "localhost")
-    return runs.project(fsdecode(unquote_to_bytes(parts.path))) if is_file else None
+    return Path(fsdecode(unquote_to_bytes(parts.path))) if is_file else None
 
 
 def _inert(text: str) -> str:

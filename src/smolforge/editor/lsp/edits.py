@@ -10,6 +10,7 @@ from smolforge.buffers import TextChange
 from smolforge.editor.lsp.client import Document
 from smolforge.editor.lsp.positions import width
 from smolforge.seams import ConflictError
+from smolforge.text import plain
 
 MAX_COMPARED = 2000  # lines; a longer stretch from the first change to the last is replaced whole
 
@@ -35,7 +36,8 @@ def workspace_edit(
             steps.append(types.CreateFile(uri) if change.before is None else types.DeleteFile(uri))
         if change.after is not None:
             newline = _newline(root / change.path, document)
-            texts[uri] = text_edits(change.before or "", change.after, newline, encoding)
+            before = plain(document.text) if document else change.before or ""  # a buffer may be older than its file
+            texts[uri] = text_edits(before, change.after, newline, encoding)
             name = types.OptionalVersionedTextDocumentIdentifier(uri, document.version if document else None)
             steps.append(types.TextDocumentEdit(name, texts[uri]))
     if operations or (abilities and abilities.document_changes):  # Neovim has the second, and declares only the first

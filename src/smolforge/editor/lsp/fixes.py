@@ -68,7 +68,7 @@ class Fixes:
             raise UsageError("A fix needs a file that is open, and has been saved at least once.")
         if (root := self._client.root_of(document.path)) is None:
             raise UsageError(f"{document.path} is in none of the editor's folders. Open its project's folder.")
-        texts = {path: each.text for path, each in self._client.documents(root).items()}
+        texts = {path: each.text for path, each in self._client.unsaved(root).items()}
         return Order(request, str(root), str(document.path.relative_to(root)), texts, self._options)
 
     async def _fix(self, job: Job, root: Path) -> None:
@@ -93,21 +93,23 @@ class Fixes:
             client.tell(f"The fix ended with {error!r}. The LSP log has the traceback.", types.MessageType.Error)
 
     async def _settle(self, result: "smolforge.Result", root: Path) -> None:
+        from smolforge import buffers
+
         client, run = self._client, result.run
-        if result.verdict != "passed":
+        if result.verdict != "passed" or not (tree := await asyncio.to_thread(buffers.passed_tree, run)):
             client.tell(_why_not(result), types.MessageType.Warning)
             return
         files = shorten(", ".join(f"{file.path} ({file.status})" for file in result.files), 300)
         answer = await client.ask(f"Run {run} passed. {result.reason}\nThe change: {files}", APPLY, KEEP, DISCARD)
         if answer == APPLY:
-            await self._apply(run, root)
+            await self._apply(run, tree, root)
         elif answer == DISCARD:
             await asyncio.to_thread(result.discard)
             client.tell(f"Discarded run {run}.")
         else:
             client.tell(f"Nothing has changed. To read it: smolforge diff {run}. To take it: smolforge apply {run}")
 
-    async def _apply(self, run: str, root: Path) -> None:
+    async def _apply(self, run: str, tree: str, root: Path) -> None:
         from smolforge import buffers
         from smolforge.editor.lsp.edits import workspace_edit
 
@@ -116,13 +118,13 @@ class Fixes:
             raise ConflictError("This editor takes no edits from a server.")
         documents = None
         while documents != (now := client.documents(root)):  # not every editor checks the versions in an edit
-            documents = now
-            changes = await asyncio.to_thread(buffers.changes, run, {path: each.text for path, each in now.items()})
+            documents, texts = now, {path: each.text for path, each in client.unsaved(root).items()}
+            changes = await asyncio.to_thread(buffers.changes, run, tree, texts)
         edit = workspace_edit(root, changes, now, abilities.workspace_edit, client.encoding)
         done = await client.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, TITLE))
         if not done.applied:
             raise ConflictError(f"The editor refused the edit: {done.failure_reason or 'it gave no reason'}.")
-        await asyncio.to_thread(buffers.record_applied, run)
+        await asyncio.to_thread(buffers.record_applied, run, tree)
         merged = ", ".join(change.path for change in changes if change.is_merged)
         untested = f" It was merged with your later edits to {merged}, which were not tested." * bool(merged)
         unsaved = shorten(", ".join(change.path for change in changes if change.after is not None), 300)

@@ -6,12 +6,12 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from smolforge.editor.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.events import Event, Notice, Progress, Retried, RunStarted, StageStarted, ToolStarted
 from smolforge.interrupts import Interrupter
 from smolforge.seams import SmolforgeError
@@ -76,10 +76,8 @@ class Job:
 
 
 def main() -> None:
-    # Whatever a tool prints or reads must not get among the messages.
-    incoming, outgoing, lock = open(os.dup(0), "rb"), open(os.dup(1), "w"), threading.Lock()  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    reading, writing = take_streams()
+    incoming, outgoing, lock = open(reading, "rb"), open(writing, "w"), threading.Lock()  # noqa: SIM115
 
     def send(kind: str, text: str) -> None:
         with lock, suppress(BrokenPipeError):
@@ -118,9 +116,8 @@ def main() -> None:
 
 def _stop_at_the_end_of(descriptor: int) -> None:
     os.read(descriptor, 1)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    time.sleep(GRACE_SECONDS)
-    os.killpg(os.getpid(), signal.SIGKILL)
+    interrupt_main_thread()
+    die_after(GRACE_SECONDS)
 
 
 if __name__ == "__main__":

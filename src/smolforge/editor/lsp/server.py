@@ -14,14 +14,12 @@ from pygls.io_ import run_async
 from smolforge.editor.lsp.client import Client
 from smolforge.editor.lsp.fixes import FIX, STOP, Fixes
 from smolforge.editor.lsp.suggestions import Suggestions
+from smolforge.editor.processes import take_streams
 
 
 def serve(options: Mapping[str, object], prompt_tokens: str | None) -> int:
     """Returns the exit status."""
-    # Whatever a library prints or a child reads must not get among the messages.
-    incoming, outgoing = os.dup(0), os.dup(1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    incoming, outgoing = take_streams()
     return asyncio.run(_serve(incoming, outgoing, options, prompt_tokens))
 
 
@@ -52,13 +50,23 @@ def _route(client: Client, suggestions: Suggestions, fixes: Fixes) -> None:
     async def complete(params: types.InlineCompletionParams) -> types.InlineCompletionList:
         return types.InlineCompletionList(await suggestions.at(params))
 
+    @client.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        client.note(params.text_document.uri)
+
     @client.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
         suggestions.withdraw(params.text_document.uri)
+        client.note(params.text_document.uri)
+
+    @client.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        client.note(params.text_document.uri)
 
     @client.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         suggestions.withdraw(params.text_document.uri)
+        client.note(params.text_document.uri)
 
     @client.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([types.CodeActionKind.QuickFix]))
     def actions(params: types.CodeActionParams) -> list[types.CodeAction]:

@@ -19,7 +19,7 @@ from smolforge.events import Event, Notice, Progress
 from smolforge.seams import ProviderError, SmolforgeError
 
 if TYPE_CHECKING:
-    from smolforge.completion import Completer
+    from smolforge.completion import Completer, Completion
 
 DEBOUNCE_SECONDS = 0.1
 REST_SECONDS = 5.0  # after the model has failed, typing does not call it
@@ -83,16 +83,18 @@ class Suggestions:
     async def _ask(self, request: _Request, position: types.Position, delay: float) -> str:
         await asyncio.sleep(delay)
         client, document = self._client, request.document
-        root = client.root_of(document.path) or document.path.parent
-        buffers = {each.path: each.text for each in client.documents(root).values()}
+        if (root := client.root_of(document.path)) is None:
+            client.mention("No completions in files outside the editor's project folders.")
+            return ""
+        buffers = {each.named: each.text for each in client.unsaved(root).values()}
         offset = offset_at(document.text, position, client.encoding)
 
-        def complete() -> str:
+        def complete() -> "Completion":
             completer = self._completer(root)
-            return completer.complete(document.path, document.text, offset, buffers=buffers, cancel=request.cancel).text
+            return completer.complete(document.named, document.text, offset, buffers=buffers, cancel=request.cancel)
 
         try:
-            text = await self._loop.run_in_executor(self._thread, complete)
+            found = await self._loop.run_in_executor(self._thread, complete)
         except ProviderError as error:  # its words may differ each time
             self._rests_until = time.monotonic() + REST_SECONDS
             self._tell_once(ProviderError, f"No completions: {error}")
@@ -102,17 +104,20 @@ class Suggestions:
             traceback.print_exc()
             self._tell_once(type(error), f"Completion failed with {error!r}.")
         else:
-            if text:
+            if found.text:
                 self._told.discard(ProviderError)
-            return text
+            elif found.model is None and not request.cancel.is_set():  # the file is withheld
+                client.mention(f"No completions: {found.reason}.")
+            return found.text
         return ""
 
     def _completer(self, root: Path) -> "Completer":
         from smolforge.completion import Completer
 
         if self._opened is None or self._opened[0] != root:
+            completer = Completer(root, self._options, self._show)  # a folder that is refused unloads no model
             self._close()
-            self._opened = root, Completer(root, self._options, self._show)
+            self._opened = root, completer
         return self._opened[1]
 
     def _close(self) -> None:
