@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from smolforge import config, decisions, intent, runs
+from smolforge import config, intent, runs
 from smolforge.events import (
     BaselineChecked,
     Call,
@@ -28,6 +28,7 @@ from smolforge.events import (
     Verdict,
     Verified,
     base_of,
+    delivered_of,
     every,
     settings_of,
     start_of,
@@ -199,7 +200,7 @@ def _called(call: Call, output: str | None) -> Iterator[Command]:
 
 
 def _applied(run: str, events: Sequence[Event]) -> tuple[str, ...]:
-    base, delivered = base_of(events), decisions.delivered(events)
+    base, delivered = base_of(events), delivered_of(events)
     if delivered == base or runs.is_pruned(run):
         return ()
     with closing(Workspace.open(runs.folder(run))) as workspace:

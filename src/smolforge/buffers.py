@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smolforge import decisions, intent, runs, session
-from smolforge.events import Applied, Event, Notice, Rebased, Snapshot, base_of
+from smolforge.events import Applied, Event, Notice, Rebased, Snapshot, base_of, delivered_of
 from smolforge.review import ending
 from smolforge.seams import ConflictError, Emit, UsageError
 from smolforge.session import Session
@@ -77,9 +77,9 @@ def changes(run: str, work: str, buffers: Buffers) -> list[TextChange]:
 def record_applied(run: str, tree: str) -> None:
     """The editor has taken the change."""
     with runs.opened(run, runs.ignore) as opened:
-        events = runs.kept(opened)
-        if tree != decisions.delivered(events):
-            note_applied(runs.folder(run), base_of(events), tree)
+        decisions.settle(opened)
+        if tree != (had := delivered_of(runs.kept(opened))):
+            note_applied(runs.folder(run), had, tree)
             opened.log.emit(Applied(tree))
 
 

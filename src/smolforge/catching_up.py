@@ -1,7 +1,7 @@
 """Brings what the user did in the real folder into a conversation's copy."""
 
 from smolforge import decisions, intent
-from smolforge.events import Event, Rebased, Snapshot, Told, base_of, tree_of
+from smolforge.events import Event, Rebased, Snapshot, Told, base_of, delivered_of, tree_of
 from smolforge.prompts import prompt
 from smolforge.session import Session
 from smolforge.text import shorten
@@ -11,7 +11,7 @@ def catch_up(session: Session) -> list[Event]:
     """Update the copy, and return the events that say so. What was applied becomes part of the base."""
     decisions.settle(session.run)  # or half an apply would be taken for the user's own edits
     events, workspace = session.log.events, session.run.workspace
-    known, work, now = decisions.delivered(events), tree_of(events), workspace.folder_now()
+    known, work, now = delivered_of(events), tree_of(events), workspace.folder_now()
     if now == known == base_of(events):
         return []
     tree, conflicts = workspace.merge(known, work, now)

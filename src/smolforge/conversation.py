@@ -29,6 +29,7 @@ from smolforge.events import (
     Undone,
     Usage,
     base_of,
+    delivered_of,
     footing_of,
     last,
     planning_of,
@@ -144,7 +145,7 @@ class Conversation:
     def diff(self) -> str:
         """What is not applied yet."""
         workspace = self.session.run.workspace
-        return workspace.diff(decisions.delivered(self.events), tree_of(self.events)).decode("utf-8", "replace")
+        return workspace.diff(delivered_of(self.events), tree_of(self.events)).decode("utf-8", "replace")
 
     def apply(self, *, commit: bool = False) -> tuple[str, ...]:
         return decisions.apply(self.session.run, commit=commit)
@@ -156,7 +157,7 @@ class Conversation:
             if not before:
                 return True, decisions.undo(self.session.run)
             tree, _ = workspace.merge(after, before, now)
-            if tree != now and now != decisions.delivered(self.events):
+            if tree != now and now != delivered_of(self.events):
                 self._turn(lambda: self.session.rewind(tree, undoes=index))  # noqa: B023
                 return False, tuple(file.path for file in workspace.changes(now, tree))
         raise UsageError("There is nothing to undo.")
@@ -203,7 +204,7 @@ class Conversation:
             counted or prompt_tokens(Prompt(*conversation(events))),
             model.window if model else settings.context_window,
             spent(events),
-            len(workspace.changes(decisions.delivered(events), tree_of(events))),
+            len(workspace.changes(delivered_of(events), tree_of(events))),
         )
 
     def close(self) -> None:

@@ -15,7 +15,9 @@ from smolforge.events import (
     SelectionVerified,
     TestsLocked,
     Undone,
+    applied_trees,
     base_of,
+    delivered_of,
     every,
     last,
     locked_of,
@@ -25,7 +27,7 @@ from smolforge.events import (
 from smolforge.lineage import Lineage
 from smolforge.result import Review
 from smolforge.review import commit_message, ending, review
-from smolforge.runs import OpenRun, applied_trees, kept
+from smolforge.runs import OpenRun, kept
 from smolforge.seams import UsageError
 from smolforge.workspace import Workspace
 
@@ -69,7 +71,7 @@ def apply(run: OpenRun, *, commit: bool, part: SelectionVerified | None = None) 
     if commit and tree == base and not applied and applied_trees(events):
         raise UsageError("Nothing is pending. What was applied earlier is now part of your folder: commit it with git.")
     # A revision is written on top of what was applied, and committed with all that is not yet committed.
-    old = delivered(events) if part else next((earlier for earlier in reversed(applied) if earlier != tree), base)
+    old = delivered_of(events) if part else next((earlier for earlier in reversed(applied) if earlier != tree), base)
     commits = [event.tree for event in every(recent, Applied) if event.commit and event.tree != tree]
     committed = next((earlier for earlier in reversed(applied) if earlier in commits), base)
     message = commit_message(review_of(run, part)) if commit else None
@@ -104,13 +106,8 @@ def relocked(events: Sequence[Event], workspace: Workspace, base: str) -> list[T
     """The locked tests over a new base. Those that the user has taken in, and then edited or deleted, are theirs."""
     if (locked := locked_of(events)) is None:
         return []
-    known = delivered(events)
+    known = delivered_of(events)
     reference, _ = workspace.merge(base_of(events), locked.reference, known)
     reference, _ = workspace.merge(known, reference, base)
     present = set(workspace.files(reference).paths)
     return [replace(locked, reference=reference, paths=tuple(path for path in locked.paths if path in present))]
-
-
-def delivered(events: Sequence[Event]) -> str:
-    """The state of the work that the user's folder has."""
-    return [base_of(events), *applied_trees(since(events, Rebased))][-1]

@@ -1,20 +1,13 @@
 """Edits text files as the model sees them, changing no byte that the edit is not about."""
 
-import codecs
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice, pairwise
 
 from smolforge.seams import ToolError
+from smolforge.text import BOMS, bom_of
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 # A byte that is not UTF-8 is held as a lone surrogate and shown as its Windows-1252 character, one for one.
 _SHOWN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(0x80, 0x100)}
 _STRAY = re.compile("[\udc80-\udcff]")
@@ -78,7 +71,8 @@ def rewrite(before: bytes | None, content: str) -> bytes:
 
 class _File:
     def __init__(self, data: bytes) -> None:
-        self._bom, self._encoding = next((pair for pair in _BOMS if data.startswith(pair[0])), (b"", "utf-8"))
+        self._bom = bom_of(data)
+        self._encoding = BOMS.get(self._bom, "utf-8")
         self._errors = "surrogateescape" if self._encoding == "utf-8" else "strict"
         try:
             self._raw = data[len(self._bom) :].decode(self._encoding, self._errors)

@@ -24,11 +24,12 @@ from smolforge.events import (
     RunStarted,
     Undone,
     Verdict,
+    applied_trees,
     base_of,
+    delivered_of,
     every,
     last,
     mode_of,
-    since,
     start_of,
 )
 from smolforge.seams import DamagedRunError, Emit, StoreError, UsageError
@@ -117,6 +118,12 @@ def summaries(project: Path | None, limit: int) -> list[RunSummary]:
         return [_summary_of(store, *row) for row in around(store.runs(), project)[:limit]]
 
 
+def updated(names: Sequence[str]) -> dict[str, float]:
+    """When each of these runs last had an event."""
+    with closing(Store(config.home())) as store:
+        return {name: when for name in names if (when := store.updated(name))}
+
+
 def around(runs: list[tuple[str, float, str]], project: Path | None) -> list[tuple[str, float, str]]:
     """Those of `Store.runs` that were made in this folder, above it or below it. Without a folder, all."""
     if project is None:
@@ -137,17 +144,6 @@ def remains(run: str) -> tuple[bytes, bytes] | None:
         return ((folder(run) / REVIEW).read_bytes(), (folder(run) / PATCH).read_bytes()) if is_pruned(run) else None
     except OSError as error:
         raise StoreError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
-
-
-def applied_trees(events: Sequence[Event]) -> list[str]:
-    """What has been applied and not undone, oldest first."""
-    trees: list[str] = []
-    for event in events:
-        if isinstance(event, Applied) and trees[-1:] != [event.tree]:
-            trees.append(event.tree)
-        elif isinstance(event, Undone):
-            del trees[-1:]
-    return trees
 
 
 def kept(run: OpenRun) -> Sequence[Event]:
@@ -264,7 +260,7 @@ def _summary_of(store: Store, run: str, started: float, at: str) -> RunSummary:
 def _summary(started: float, events: Sequence[Event]) -> RunSummary:
     start, ended, mode = start_of(events), last(events, RunEnded, after=(Continued,)), mode_of(events)
     applied, verdict = applied_trees(events), ended.judgement.verdict if ended else None
-    has = [base_of(events), *applied_trees(since(events, Rebased))][-1]  # the user's folder
+    has = delivered_of(events)
     state: State
     if last(events, Discarded):
         state = "discarded"

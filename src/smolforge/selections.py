@@ -14,6 +14,7 @@ from smolforge.events import (
     SelectionVerified,
     Verdict,
     base_of,
+    delivered_of,
     every,
     since,
 )
@@ -52,7 +53,7 @@ def apply(
     with runs.opened(run, show) as opened:
         decisions.settle(opened)
         events, workspace = runs.kept(opened), opened.workspace
-        base, whole, before = base_of(events), ending(events).tree, decisions.delivered(events)
+        base, whole, before = base_of(events), ending(events).tree, delivered_of(events)
         if tree not in (None, whole):
             raise UsageError(f"Run {run} has been revised since these files were chosen. Review it again.")
         offered = {file.path for start in (base, before) for file in workspace.changes(start, whole)}

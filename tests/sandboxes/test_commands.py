@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 from sandboxes.support import PYTHON, Open, Sleeper, eventually, put, python, sh
 
+from smolforge.sandboxes.channel import Channel
 from smolforge.seams import Mount, Sandbox, SandboxError
 
 
@@ -124,6 +126,22 @@ def test_an_interrupt_ends_the_command_and_leaves_the_sandbox_usable(sandbox: Sa
     signal.signal(signal.SIGUSR1, previous)
     assert eventually(lambda: sleeper.count() == 0)
     assert sh(sandbox, "echo next") == "next"
+
+
+def test_an_interrupt_just_as_a_command_is_sent_leaves_the_sandbox_usable(sandbox: Sandbox) -> None:
+    def send_and_interrupt(link, data):
+        monkeypatch.undo()
+        link.sendall(data)
+        raise KeyboardInterrupt
+
+    if not isinstance(getattr(sandbox, "_channel", None), Channel):
+        pytest.skip("it is not reached through a socket")
+    sleeper = Sleeper()
+    with pytest.MonkeyPatch.context() as monkeypatch, pytest.raises(KeyboardInterrupt):
+        monkeypatch.setattr(socket.socket, "sendall", send_and_interrupt)
+        sandbox.run(sleeper.command, 60)
+    assert sh(sandbox, "echo next") == "next"
+    assert eventually(lambda: sleeper.count() == 0)
 
 
 def test_closing_from_another_thread_ends_a_command(sandbox: Sandbox) -> None:

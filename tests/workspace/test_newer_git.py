@@ -1,5 +1,6 @@
 """Hooks defined in git's settings, and references kept in a reftable."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,9 +11,15 @@ from smolforge.seams import SmolforgeError, UsageError
 from smolforge.workspace.repository import Repository
 
 
+@pytest.fixture(autouse=True)
+def _recent_git(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(__file__).parents[2] / ".venv/recent/bin"), prepend=os.pathsep)
+
+
 def need_git(*version):
     if tuple(map(int, re.findall(r"\d+", git(Path("/"), "--version"))[:2])) < version:
-        pytest.skip("needs git {}.{}".format(*version))
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("No git {}.{}. Run scripts/recent.sh.".format(*version))
 
 
 def hook(root, name, command, *events, scope="--local"):

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import stat
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
@@ -58,6 +59,8 @@ def _status(command: Callable[[], int]) -> int:
         status = 2
     if (failure := lost_output()) is None:
         return status
+    if failure.errno == errno.EIO and stat.S_ISCHR(os.fstat(1).st_mode):  # the user has closed the terminal
+        return status
     if failure.errno == errno.EPIPE:  # as with `| head`, where a message would be noise
         return status or CLOSED_PIPE
     complain(failure, f"Cannot write to standard output: {failure.strerror}. Send it elsewhere.")
@@ -87,5 +90,7 @@ def _fill_closed_streams() -> None:
 
 
 def _forgiving(number: int, like: TextIO | None) -> TextIO:
+    if like and like not in (sys.__stdout__, sys.__stderr__):  # the calling program has redirected it
+        return like
     buffer = io.BufferedWriter(_Outlet(number, "w", closefd=False))
     return io.TextIOWrapper(buffer, like.encoding if like else "utf-8", "replace", line_buffering=True)

@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 
 from smolforge.events.folds import fold
 from smolforge.events.kinds import (
+    Applied,
     AttemptEnded,
     Billed,
     Compacted,
@@ -23,6 +24,7 @@ from smolforge.events.kinds import (
     StepStarted,
     TestsLocked,
     Told,
+    Undone,
 )
 from smolforge.events.orders import Settings
 from smolforge.events.records import Mode, Usage
@@ -80,6 +82,22 @@ def footing_of(events: Sequence[Event]) -> RunStarted | Rebased:
 def base_of(events: Sequence[Event]) -> str:
     """What the work is a change to."""
     return footing_of(events).base
+
+
+def applied_trees(events: Sequence[Event]) -> list[str]:
+    """What has been applied and not undone, oldest first."""
+    trees: list[str] = []
+    for event in events:
+        if isinstance(event, Applied) and trees[-1:] != [event.tree]:
+            trees.append(event.tree)
+        elif isinstance(event, Undone):
+            del trees[-1:]
+    return trees
+
+
+def delivered_of(events: Sequence[Event]) -> str:
+    """The state of the work that the user's folder has."""
+    return [base_of(events), *applied_trees(since(events, Rebased))][-1]
 
 
 def work_of(events: Sequence[Event]) -> Sequence[Event]:

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from smolforge import runs
-from smolforge.decisions import delivered
 from smolforge.events import (
     Applied,
     Continued,
@@ -20,6 +19,7 @@ from smolforge.events import (
     Snapshot,
     Undone,
     base_of,
+    delivered_of,
     last,
     settings_of,
     tree_of,
@@ -120,7 +120,7 @@ def _standing(events: Sequence[Event], attempts: Sequence[str], has_forks: bool)
         return False, "discarded"
     if decisions and isinstance(decisions[-1], Undone):
         return True, "unapplied: its apply was undone"
-    if {tree_of(events), ending(events).tree} != {delivered(events)}:
+    if {tree_of(events), ending(events).tree} != {delivered_of(events)}:
         return True, "unapplied: it has work newer than its last apply" if decisions else "unapplied"
     if (has_forks and _was_killed(events)) or (not decisions and set(attempts) - {base_of(events)}):
         return True, "unapplied: its attempts may hold work"
@@ -136,7 +136,7 @@ def _has_abandoned_work(events: Sequence[Event], workspace: Workspace) -> bool:
 def _keep_record(folder: Path, events: Sequence[Event], workspace: Workspace) -> None:
     """The patch has to fit the user's folder. The review holds the whole change only where that is another."""
     summary = review(folder.name, events, workspace)
-    start = delivered(events) if summary.pending else base_of(events)
+    start = delivered_of(events) if summary.pending else base_of(events)
     _save(folder / runs.PATCH, workspace.diff(start, ending(events).tree))
     summary = summary if summary.pending else msgspec.structs.replace(summary, diff="")
     _save(folder / runs.REVIEW, msgspec.json.encode(summary))

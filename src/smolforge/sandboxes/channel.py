@@ -16,6 +16,7 @@ from smolforge.seams import SandboxError
 
 GUEST = Path(main.__file__).parent  # importing it here caches the bytecode, which the guest cannot write
 PATIENCE = 60.0  # seconds, for what should take milliseconds
+_SENT_WHOLE = 2048  # bytes, which a socket takes all at once or not at all
 _BOOT = "import os, sys; sys.path.append(sys.argv[1]); from guest.main import Guest; Guest().serve(); os._exit(0)"
 
 
@@ -79,8 +80,8 @@ class Channel:
     def ask(self, verb: str, *arguments: wire.Field, patience: float = PATIENCE) -> list[bytes]:
         """The guest's results, or its OSError."""
         with self._lock:
-            self._send(verb, *arguments)
             try:
+                self._send(verb, *arguments)
                 error, *results = self._answer(time.monotonic() + patience)
             except BaseException:
                 with suppress(SandboxError):
@@ -131,7 +132,8 @@ class Channel:
         except OSError as error:
             raise self._died("it takes no requests") from error
         except BaseException:
-            self.close()  # half a message cannot be taken back
+            if len(message) > _SENT_WHOLE:
+                self.close()  # half a message cannot be taken back
             raise
 
     def _answer(self, deadline: float) -> list[bytes]:

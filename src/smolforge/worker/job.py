@@ -26,6 +26,7 @@ from smolforge.events import (
     last,
     settings_of,
 )
+from smolforge.processes import take_streams
 from smolforge.runs import OpenRun
 from smolforge.seams import SmolforgeError
 from smolforge.session import Session
@@ -79,10 +80,8 @@ class Post:
 
 
 def main() -> None:
-    # Whatever a tool prints or reads must not get into the frames.
-    incoming, shipper = frames(open(os.dup(0), "rb")), Shipper(open(os.dup(1), "wb"))  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    reading, writing = take_streams()
+    incoming, shipper = frames(open(reading, "rb")), Shipper(open(writing, "wb"))  # noqa: SIM115
     _give_way()
     charge = msgspec.msgpack.decode(next(incoming), type=Charge)
     earlier = [msgspec.msgpack.decode(data, type=Parcel) for data in islice(incoming, charge.parcels)]

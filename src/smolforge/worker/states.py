@@ -20,6 +20,7 @@ from smolforge.events import (
     RunStarted,
     Told,
     Undone,
+    applied_trees,
     base_of,
     every,
     last,
@@ -43,7 +44,7 @@ def status_of(run: str, created: float, events: Sequence[Event], job: "Job | Non
     """`job` is None unless it is open or is the last thing that happened to the run."""
     origin = job.order if job else start_of(events)
     known = (origin.request, origin.dir, created, bool(events))
-    is_applied, is_discarded = bool(runs.applied_trees(events)), bool(last(events, Discarded))
+    is_applied, is_discarded = bool(applied_trees(events)), bool(last(events, Discarded))
     if job and not job.closed:
         asked = None if job.cancelled or job.answered == len(every(events, Asked)) else open_question(events)
         state: State = "waiting_for_answer" if asked else "running" if job.worker or job.finished else "queued"
@@ -75,7 +76,7 @@ def delivered(events: Sequence[Event]) -> int:
 
 
 def _after(events: Sequence[Event], ended: RunEnded) -> State:
-    if runs.applied_trees(events)[-1:] == [ended.tree]:
+    if applied_trees(events)[-1:] == [ended.tree]:
         return "succeeded"
     if ended.stopped in ("cancelled", "provider"):
         return "canceled" if ended.stopped == "cancelled" else "failed"

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from datetime import datetime
 
 import pytest
 from editor.acp.acp_editor import RefusedError, editing, embedded, link
 from model_server import Answer, HttpError, call
 from projects import BUG, CART, FIX, FIXED, commit, contents, git, said, solve, swap
 
-from smolforge import runs
+from smolforge import list_runs, runs
 
 NOTE = call("write", path="notes.txt", content="n\n")
 
@@ -165,6 +166,7 @@ def test_any_run_is_listed_loaded_and_continued(cart, tmp_path):
     with editing(["Because of quantities."], "--check", "true") as editor:
         (listed,) = editor.call("session/list", cwd=str(alias))["sessions"]
         assert (listed["sessionId"], listed["title"], listed["cwd"]) == (result.run, "fix the failing test", str(alias))
+        assert datetime.fromisoformat(listed["updatedAt"]).timestamp() > list_runs()[0].started + 0.01
         assert editor.call("session/list", cwd=str(tmp_path)) == {"sessions": []}
         for folder, session in ((cart / "tests", result.run), (cart, "../nowhere")):
             with pytest.raises(RefusedError, match="There is no conversation"):

@@ -43,12 +43,12 @@ vim.defer_fn(step, 20)
 
 @pytest.fixture
 def neovim(tmp_path):
-    for program in filter(None, map(shutil.which, ("nvim", REPOSITORY / ".venv/neovim/bin/nvim"))):
+    for program in filter(None, map(shutil.which, ("nvim", REPOSITORY / ".venv/recent/bin/nvim"))):
         version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
         if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (0, 12):
             break
     else:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("No Neovim 0.12. Run scripts/neovim.sh.")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("No Neovim 0.12. Run scripts/recent.sh.")
 
     def run(file, steps, scenario):
         (setup,) = re.findall(r"(?s)```lua\n(.*?)```", (REPOSITORY / "docs/editors.md").read_text())

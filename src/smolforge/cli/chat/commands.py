@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from smolforge import checkpoints
-from smolforge.cli.chat.outcome import plural
 from smolforge.cli.chat.turns import Chat
 from smolforge.cli.report import diff_lines, plan_lines
 from smolforge.cli.terminal import one_line
 from smolforge.plans import all_plans
 from smolforge.seams import UsageError
+from smolforge.text import plural
 
 _KEYS = (
     ("@FILE", "Give the model a file; Tab completes"),

@@ -9,7 +9,7 @@ from smolforge.cli.terminal import VERDICT_STYLES, one_line
 from smolforge.conversation import Status, is_spoken
 from smolforge.events import Continued, Event, Forgotten, Remembered, Replied, RunStarted, Stage, StageStarted
 from smolforge.result import Review
-from smolforge.text import plural as plural
+from smolforge.text import plural
 
 MAX_LISTED = 12
 RECAPPED = 3  # exchanges

@@ -17,6 +17,7 @@ from smolforge.cli.chat.view import ChatView
 from smolforge.conversation import Conversation
 from smolforge.events import Asked, StageStarted, last
 from smolforge.seams import SmolforgeError, UsageError
+from smolforge.text import plural
 
 
 def latest_run(folder: str) -> str:
@@ -116,7 +117,7 @@ class Talk:
         conversation = self._chat.conversation
         if run := conversation.run:
             if pending := conversation.status().pending:
-                what = f"A change to {outcome.plural(pending, 'file')} is pending ({conversation.review().verdict})."
+                what = f"A change to {plural(pending, 'file')} is pending ({conversation.review().verdict})."
                 self._notes.line(f"{what}\nTo take it: smolforge apply {run}", "yellow")
             else:
                 self._notes.line("No change is pending.", "dim")

@@ -89,12 +89,13 @@ class Agent:
                 raise UsageError("That is not a cursor from this list. Start again without one.")
             root, end = runs.project(cwd) if cwd else None, int(cursor or 0) + PAGE
             found = await asyncio.to_thread(runs.summaries, root, end + 1)
+            updated = await asyncio.to_thread(runs.updated, [each.run for each in found[end - PAGE : end]])
         sessions = [
             schema.SessionInfo(
                 session_id=each.run,
                 cwd=cwd or each.dir,
                 title=line(each.request, 100),
-                updated_at=datetime.fromtimestamp(each.started, UTC).isoformat(),
+                updated_at=datetime.fromtimestamp(updated.get(each.run, each.started), UTC).isoformat(),
             )
             for each in found[end - PAGE : end]
             if each.state != "discarded" and not each.pruned and (root is None or each.dir == str(root))

@@ -19,9 +19,9 @@ from smolforge.editor.acp.wire import (
     Outcome,
     frame,
 )
-from smolforge.editor.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.events import Asked
 from smolforge.interrupts import Interrupter
+from smolforge.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.seams import SmolforgeError
 
 

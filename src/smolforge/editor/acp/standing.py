@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from smolforge import decisions
 from smolforge.conversation import Conversation, is_news
-from smolforge.events import Event, FileChange, Settings, tree_of
+from smolforge.events import Event, FileChange, Settings, delivered_of, tree_of
 from smolforge.text import decode
 
 MAX_DIFFS, MAX_BYTES = 200, 4 * 2**20  # of the files that are sent whole, before and after
@@ -39,7 +38,7 @@ def pending(conversation: Conversation) -> list[Pending]:
     if not conversation.events:
         return []
     workspace = conversation.session.run.workspace
-    trees = decisions.delivered(conversation.events), tree_of(conversation.events)
+    trees = delivered_of(conversation.events), tree_of(conversation.events)
     old, new = map(workspace.files, trees)
     changes, spare = workspace.changes(*trees), MAX_BYTES
     found = []

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from smolforge.editor.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.events import Event, Notice, Progress, Retried, RunStarted, StageStarted, ToolStarted
 from smolforge.interrupts import Interrupter
+from smolforge.processes import die_after, interrupt_main_thread, take_streams
 from smolforge.seams import SmolforgeError
 
 GRACE_SECONDS = 10  # for a cancelled run to record its end

@@ -14,7 +14,7 @@ from pygls.io_ import run_async
 from smolforge.editor.lsp.client import Client
 from smolforge.editor.lsp.fixes import FIX, STOP, Fixes
 from smolforge.editor.lsp.suggestions import Suggestions
-from smolforge.editor.processes import take_streams
+from smolforge.processes import take_streams
 
 
 def serve(options: Mapping[str, object], prompt_tokens: str | None) -> int:

@@ -1,4 +1,4 @@
-"""What the processes behind an editor share: streams of their own, and ending when their input does."""
+"""For processes that speak on standard input and output: streams of their own, and ways to end."""
 
 import os
 import signal
