@@ -1,9 +1,11 @@
 """The protocols between the core and the outside world, and the errors that cross them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
+
+from msgspec import Struct, field
 
 from smolforge.events import Asked, Event, Reply, SandboxReport, Slot, Stopped
 
@@ -83,13 +85,11 @@ class Log(Protocol):
 # Models
 
 
-@dataclass(frozen=True)
-class UserMessage:
+class UserMessage(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class ToolMessage:
+class ToolMessage(Struct, frozen=True):
     call_id: str
     text: str
 
@@ -97,8 +97,7 @@ class ToolMessage:
 Message = UserMessage | Reply | ToolMessage
 
 
-@dataclass(frozen=True)
-class ToolSpec:
+class ToolSpec(Struct, frozen=True):
     name: str
     description: str
     parameters: Mapping[str, Any]  # JSON Schema
@@ -137,22 +136,19 @@ class Model(Protocol):
 # Sandboxes
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     source: Path
     target: Path
     mode: Literal["read", "write", "scratch"] = "read"  # scratch: writes succeed where possible, and are thrown away
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     memory_mb: int = 4096
     processes: int = 512
     disk_mb: int = 4096
 
 
-@dataclass(frozen=True)
-class SandboxSpec:
+class SandboxSpec(Struct, frozen=True):
     copy: Path  # the host folder that commands work in
     root: Path  # where they see it
     mounts: tuple[Mount, ...] = ()
@@ -167,8 +163,7 @@ class SandboxSpec:
     home: Path | None = None  # SMOLFORGE_HOME, if mounts from its cache of environments may be kept in an image
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     exit: int
     output: str  # both streams in order; past the output limit, the head and the tail around a marker
     seconds: float = 0.0
@@ -207,8 +202,7 @@ class Sandbox(Protocol):
 OpenSandbox = Callable[[SandboxSpec], Sandbox]
 
 
-@dataclass(frozen=True)
-class LayerSpec:
+class LayerSpec(Struct, frozen=True):
     """A command to run as root on an image, with no project, no mounts and nothing of the host's environment."""
 
     image: str
@@ -218,8 +212,7 @@ class LayerSpec:
     timeout: float
 
 
-@dataclass(frozen=True)
-class BuiltLayer:
+class BuiltLayer(Struct, frozen=True):
     image: str  # empty: the command failed, and nothing was kept
     outcome: Outcome | None = None  # None: it was cached
     hosts_reached: tuple[str, ...] = ()

@@ -113,7 +113,7 @@ class Session:
             on_failure.callback(workspace.close)  # or the copy would be written while it is deleted
             run = OpenRun(RunLog(store, name, show), workspace, store)
             start, checks = opening(run, request, settings, mode)
-            with during_launch(lambda: import_module("smolforge.solve")):
+            with during_launch(_load_the_rest):
                 session = cls(stack, run, start, settings, ask, inbox, checks)
             on_failure.pop_all()
         session.log.emit_all(start, checks, *planning, *[PlanAsked()] * plan_first)
@@ -217,6 +217,11 @@ class Session:
     def _free_the_copy(self) -> None:
         if last(self.log.events, RunEnded, after=(Continued,)):
             self.run.workspace.discard_copy()
+
+
+def _load_the_rest() -> None:
+    for name in ("solve", "models.transport"):
+        import_module(f"smolforge.{name}")
 
 
 def _adopted(store: Store, root: Path, plan: str, run: str) -> Event:

@@ -3,12 +3,11 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
+from msgspec.structs import replace
 
 from smolforge.environments import Environment, InstallError
 from smolforge.events import Event, Notice, Rebased, RunStarted, SandboxReport, Settings, Stack
@@ -181,10 +180,10 @@ class Workshop:
         if self.layers:
             reached = tuple(sorted({*reached, *self.layers.reached}))
             refused = tuple(sorted({*refused, *self.layers.refused}))
-            self._report = msgspec.structs.replace(self._report, image=self.layers.name(self._stack))
+            self._report = replace(self._report, image=self.layers.name(self._stack))
         is_unhidden = self.workspace.scope and self.workspace.scope.read and "reads" in self._report.lacks
         gaps = (*self._report.not_enforced, _UNHIDDEN) if is_unhidden else self._report.not_enforced
-        return msgspec.structs.replace(self._report, hosts_reached=reached, hosts_refused=refused, not_enforced=gaps)
+        return replace(self._report, hosts_reached=reached, hosts_refused=refused, not_enforced=gaps)
 
     def close(self) -> None:
         self._shell.close()

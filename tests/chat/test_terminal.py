@@ -203,7 +203,8 @@ def test_sigterm_ends_the_chat(chat, cart, in_turn):
 
 
 def test_a_terminal_that_is_closed_during_a_turn_leaves_a_run_to_resume(chat, cart):
-    console = chat([hanging("Thinking")], "--no-check", "hi")
+    prelude = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"  # the tests may run under nohup
+    console = chat([hanging("Thinking")], "--no-check", "hi", prelude=prelude)
     console.see("Thinking")
     console.hang_up()
     assert console.process.wait(60) == 130

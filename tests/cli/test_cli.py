@@ -177,7 +177,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_reference_names_every_command_and_option():
-    from smolforge.cli import smolforge
+    from smolforge.cli.app import smolforge
 
     reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
     for name, command in smolforge.commands.items():

@@ -68,7 +68,7 @@ def test_fish_completes(tmp_path):
 
 
 def test_every_command_and_option_has_help():
-    from smolforge.cli import smolforge as root
+    from smolforge.cli.app import smolforge as root
 
     def unexplained(command, path):
         if not command.help:

@@ -6,7 +6,7 @@ import pytest
 from evals.support import TASK
 from projects import write
 
-from smolforge.cli import smolforge
+from smolforge.cli.app import smolforge
 
 
 @pytest.fixture(autouse=True)

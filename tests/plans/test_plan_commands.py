@@ -26,7 +26,7 @@ def root(tmp_path, monkeypatch):
 @pytest.fixture
 def command(root, capsys, monkeypatch):
     """Runs a command line in this process, and gives its status and all that it printed."""
-    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["smolforge", *shlex.split(line)])

@@ -10,6 +10,7 @@ from projects import FIX, said, solve, write
 
 import smolforge
 from smolforge import plans
+from smolforge.cli import app
 from smolforge.conversation import Conversation
 from smolforge.events import Checkpointed, Plan, PlanChanged, PlanClosed, PlanStep, StepEnded, StepStarted, Verified
 from smolforge.planning.rules import with_step, without
@@ -203,11 +204,10 @@ def test_a_run_goes_on_in_the_middle_of_a_step(root):
 
 
 def test_a_rewind_reopens_the_later_steps(root):
-    from smolforge import cli
 
     store(root, A, B, PlanStep("3", "Write c"))
     result, _ = carry(root, [put("a"), "Done.", put("b"), "Done.", put("c"), call("give_up", reason="no")])
-    cli.smolforge.main(["rewind", result.run, "1"], standalone_mode=False)
+    app.smolforge.main(["rewind", result.run, "1"], standalone_mode=False)
     assert statuses(root) == ["done", "todo", "doing"]
     assert smolforge.load(result.run).plan == plans.get(root, "p")
     result, requests = go_on(result, ["Done.", put("c"), "Done.", put("b"), "Done."])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from smolforge.budget import Budget
 from smolforge.compaction import limits
 from smolforge.compaction.handover import essentials, handover
@@ -144,7 +146,7 @@ class Window:
         question = UserMessage(prompt("compact_ask", words=str(max(20, length // 30 * 10))))
 
         def with_texts(texts: Sequence[str]) -> Prompt:
-            cut = (replace(m, text=t) for m, t in zip(unseen, texts, strict=True) if not isinstance(m, Reply))
+            cut = (structs.replace(m, text=t) for m, t in zip(unseen, texts, strict=True) if not isinstance(m, Reply))
             return replace(request, messages=(*answered, *cut, question), max_output=None)
 
         spare = self._size - self._estimate(with_texts([""] * len(unseen))) - min(2 * length, MAX_OUTPUT)

@@ -19,25 +19,21 @@ MAX_TRIES = 6
 FEW_TRIES = 3  # for faults that waiting seldom cures
 MAX_WAIT = 120.0
 
-_OVERFLOW = re.compile(
-    "context_length_exceeded|exceed_context_size|exceeds the context window|prompt is too long|exceed context limit"
+# Not compiled here, as most runs meet no error.
+_OVERFLOW = (
+    "(?i)context_length_exceeded|exceed_context_size|exceeds the context window|prompt is too long|exceed context limit"
     "|input token count|number of tokens allowed|maximum context length|reduce the length of the messages"
-    "|exceeded max context length|input is too long|longer than the context length|exceeds the context length",
-    re.IGNORECASE,
+    "|exceeded max context length|input is too long|longer than the context length|exceeds the context length"
 )
-_SPENT = re.compile(
-    "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
+_SPENT = (
+    "(?i)insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
     "|usage_limit_reached|credit balance is too low|reached your specified [a-z ]{0,80}usage limits"
-    '|credits are depleted|"quotaId": *"[^"]*PerDay',
-    re.IGNORECASE,
+    '|credits are depleted|"quotaId": *"[^"]*PerDay'
 )
-_BAD_KEY = re.compile(
-    "invalid_api_key|authentication_error|permission_error|API key not valid|valid API key|API_KEY_INVALID",
-    re.IGNORECASE,
-)
-_OUR_FAULT = re.compile('"(invalid_request_error|invalid_prompt|not_found_error|[a-z_]+_policy(_violation)?)"')
-_OUTPUT_LIMIT = re.compile("max_?(completion_?|output_?)?tokens", re.IGNORECASE)
-_TOO_HIGH = re.compile("too (large|high)|at most|less than|maximum|exceed|range|>(?!=)|<=", re.IGNORECASE)
+_BAD_KEY = "(?i)invalid_api_key|authentication_error|permission_error|API key not valid|valid API key|API_KEY_INVALID"
+_OUR_FAULT = '"(invalid_request_error|invalid_prompt|not_found_error|[a-z_]+_policy(_violation)?)"'
+_OUTPUT_LIMIT = "(?i)max_?(completion_?|output_?)?tokens"
+_TOO_HIGH = "(?i)too (large|high)|at most|less than|maximum|exceed|range|>(?!=)|<="
 _LEAST_CEILING = 256  # a smaller number in a complaint is something else
 
 
@@ -74,16 +70,16 @@ def classify(status: int, headers: Mapping[str, str], body: str, *, host: str, k
     if status == 200 and code is not None:
         status = code
     said = f"{host} {'reported an error' if status == 200 else f'answered {status}'}: {message.rstrip('.')}."
-    if status == 402 or _SPENT.search(body):
+    if status == 402 or re.search(_SPENT, body):
         return ProviderError(f"{said} The quota is spent: add credit or choose another model, then resume the run.")
     # A 429 about tokens per minute can read like an overflow.
-    if status == 413 or (status != 429 and _OVERFLOW.search(body)):
+    if status == 413 or (status != 429 and re.search(_OVERFLOW, body)):
         return ContextOverflowError(f"{said} The conversation does not fit the model's window.")
-    if status in (401, 403) or _BAD_KEY.search(body):
+    if status in (401, 403) or re.search(_BAD_KEY, body):
         return ProviderError(f"{said} Check {key_variable}, and that the key may use this model, then resume the run.")
     if "requires more system memory" in body:
         return ProviderError(f"{said} Resume the run with a lower --context-window or a smaller model.")
-    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not _OUR_FAULT.search(body))
+    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not re.search(_OUR_FAULT, body))
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
         wait = _asked_wait(headers, body)
         if wait is not None and wait > MAX_WAIT:
@@ -113,7 +109,7 @@ def retrying(attempt: Callable[[], T], emit: Emit, deadline: float | None = None
 def output_ceiling(complaint: str, asked: int) -> int | None:
     """A lower limit on output to try, if the complaint is that the one asked for is beyond the model."""
     message = _read_error(complaint)[0]
-    if not (_OUTPUT_LIMIT.search(complaint) and _TOO_HIGH.search(message)):
+    if not (re.search(_OUTPUT_LIMIT, complaint) and re.search(_TOO_HIGH, message)):
         return None
     found = re.findall(r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{1,9})\b( \(exclusive\))?", message)
     named = [int(digits.replace(",", "")) - bool(exclusive) for digits, exclusive in found]

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.sandboxes.guarantees import Backend
 from smolforge.seams import OpenSandbox, Sandbox, SandboxSpec, UsageError

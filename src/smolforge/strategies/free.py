@@ -146,9 +146,13 @@ def _rewrite(view: View, dispute: Disputed) -> Stage:
 def _project(view: View) -> str:
     paths = list(view.files.paths)
     listing = " ".join(paths)
+    tops = Counter(paths)
     for depth in (3, 2, 1):
         if len(listing) > LISTING_BUDGET:
-            tops = Counter("/".join(path.split("/")[:depth]) + "/" * (path.count("/") >= depth) for path in paths)
+            deeper, tops = tops, Counter()
+            for path, count in deeper.items():
+                *folders, rest = path.split("/", depth)
+                tops[path.removesuffix(rest) if len(folders) == depth else path] += count
             listing = " ".join(f"{top}({count})" if top.endswith("/") else top for top, count in tops.items())
     if len(listing) > LISTING_BUDGET:
         listing = listing[:LISTING_BUDGET].rpartition(" ")[0] + " …"

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smolforge.context import conversation
 from smolforge.events import Reply, base_of, mode_of

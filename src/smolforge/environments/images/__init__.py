@@ -4,8 +4,9 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.environments.cache import Cache
 from smolforge.environments.images.defaults import usual_image

@@ -3,9 +3,10 @@
 import os
 import re
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.sandboxes import environment, view
 from smolforge.sandboxes.channel import GuestDiedError

@@ -163,6 +163,8 @@ class Guest:
             self._sessions.add(command.pid)
         if self._watchdog.disk_filled() or status == 128 + signal.SIGXFSZ:
             command.limit = command.limit or "disk"
+        if command.limit == "disk":
+            self._watchdog.settle()
         head, tail = bytes(command.head), bytes(command.tail)
         _send(command.ticket, 0, status, command.limit, self._unreported, command.size, head, tail)
         self._command, self._unreported = None, ""

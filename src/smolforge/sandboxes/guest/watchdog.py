@@ -30,6 +30,10 @@ class Growth:
         before, self._written, self._fallen = self._written, self._measure(), 0
         return self._written >= self._limit and self._written != before
 
+    def settle(self) -> None:
+        """What was written between a breach and the kill is not the next command's doing."""
+        self._written = self._measure()
+
     def _free_space(self) -> dict[int, int]:
         free = {}
         for folder in self._folders:
@@ -76,6 +80,10 @@ class Watchdog:
         if roughly > self._memory and sum(process.own_memory() for process in running) > self._memory:
             return "memory"
         return "disk" if self.disk_filled() else ""
+
+    def settle(self) -> None:
+        self.disk_filled()
+        self._growth.settle()
 
     def disk_filled(self) -> bool:
         filled = self._growth.exceeded()

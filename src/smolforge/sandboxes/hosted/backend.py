@@ -1,10 +1,11 @@
 """What makes a service into a backend."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from smolforge.sandboxes.guarantees import Backend
 from smolforge.sandboxes.hosted.service import CAVEATS, NoImageError, Service

@@ -4,8 +4,9 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from smolforge.sandboxes.hosted.link import PROGRAM
 from smolforge.sandboxes.hosted.remote.launch import HOME

@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from smolforge.events import SandboxReport
 from smolforge.sandboxes.hosted.service import Address, GoneError

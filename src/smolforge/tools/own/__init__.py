@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smolforge.events import Notice, Reached
 from smolforge.extensions import Extensions

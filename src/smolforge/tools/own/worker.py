@@ -8,12 +8,12 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import cached_property, wraps
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from smolforge.seams import MalformedCallError, ToolError
 from smolforge.text import shorten
