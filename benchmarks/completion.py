@@ -172,7 +172,7 @@ def main() -> None:
     parser.add_argument("action", choices=("speed", "match"))
     parser.add_argument("scratch", type=Path, help="a folder for Django and the answers")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--lines", type=int, default=60)
+    parser.add_argument("--lines", type=int, help="only the first so many")
     parser.add_argument("--model", default="local")
     parser.add_argument("--tuning", action="store_true", help="draw from the files that are never measured")
     parser.add_argument("--seconds", type=float, default=3600, help="stop asking then; a later call goes on")

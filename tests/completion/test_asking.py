@@ -131,6 +131,11 @@ def test_the_command_prints_exactly_what_to_insert(command):
     assert "def with_tax(amount" in command("cart.py:5:12", "--show-prompt").stdout
 
 
+def test_a_suggestion_survives_an_ascii_locale(command, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert command("cart.py:5:12", steps=["<insert>größe</insert>"]).stdout == "größe"
+
+
 @pytest.mark.parametrize(
     ("where", "steps", "status", "message"),
     [

@@ -63,8 +63,8 @@ def complete(place: str, dir: str | None, stdin: bool, show_prompt: bool, as_jso
 
 
 def _print(terminal: Terminal, text: str) -> None:
-    """A pipe gets exactly the text, ready to insert."""
+    """A pipe gets exactly the text, ready to insert, in UTF-8 whatever the locale."""
     if sys.stdout.isatty():
         terminal.line(text.replace("\r\n", "\n"))
     else:
-        terminal.write(text)
+        sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -97,7 +97,8 @@ def _chosen(files: Files, paths: list[str], query: str, request: str, most_tests
 def is_readable(path: str, text: str) -> bool:
     """Neither binary, minified nor generated."""
     is_minified = len(text) > 10 * MAX_MEAN_LINE and len(text) > MAX_MEAN_LINE * (text.count("\n") + 1)
-    return not ("\0" in text or (is_minified and not path.endswith((".md", ".txt"))) or _GENERATED.search(text, 0, 500))
+    is_generated = "generated" in text[:500].lower() and _GENERATED.search(text, 0, 500)  # the pattern is slow
+    return not ("\0" in text or (is_minified and not path.endswith((".md", ".txt"))) or is_generated)
 
 
 def words_of(text: str) -> list[str]:
