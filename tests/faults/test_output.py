@@ -22,8 +22,8 @@ def into(outlet, *arguments, stream=1):
 
 
 @pytest.mark.parametrize("command", ["diff", "export", "list --all", "--help"])
-def test_lost_output_is_never_a_success(run, command):
-    assert into("pipe", *command.split())[::2] == (141, "")
+def test_lost_output_is_an_error_unless_its_reader_has_left(run, command):
+    assert into("pipe", *command.split())[::2] == (0, "")
     for outlet, cause in (("/dev/full", "No space left on device"), ("&-", "Bad file descriptor")):
         status, _, err = into(outlet, *command.split())
         assert status == 2 and f"Cannot write to standard output: {cause}" in err
@@ -33,7 +33,7 @@ def test_lost_output_is_never_a_success(run, command):
 def test_head_takes_the_first_line_of_long_output(project, command):
     stored(project, {"long.txt": "a line\n" * 50_000})
     status, out, err = cli(command, prefix=["bash", "-c", 'set -o pipefail; "$@" | head -n 1', "bash"])
-    assert (status, out.count("\n"), err) == (141, 1, "")
+    assert (status, out.count("\n"), err) == (0, 1, "")
 
 
 def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(project):
@@ -45,12 +45,12 @@ def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(project):
     assert (process.returncode, patch) == (0, smolforge.load(run).patch())
 
 
-@pytest.mark.parametrize(("outlet", "status"), [("pipe", 141), ("/dev/full", 2)])
+@pytest.mark.parametrize(("outlet", "status"), [("pipe", 0), ("/dev/full", 2)])
 def test_an_apply_is_finished_though_nobody_hears_of_it(project, run, outlet, status):
     assert (into(outlet, "apply", run)[0], files(project)) == (status, AFTER)
 
 
-@pytest.mark.parametrize(("outlet", "stream", "status"), [("pipe", 1, 141), ("/dev/full", 1, 2), ("&-", 2, 0)])
+@pytest.mark.parametrize(("outlet", "stream", "status"), [("pipe", 1, 0), ("/dev/full", 1, 2), ("&-", 2, 0)])
 def test_a_run_goes_on_to_its_verdict_and_is_applied(project, outlet, stream, status):
     (project / "b.py").write_text("def double(n):\n    return n\n")
     check = "python3 -c 'from b import double; assert double(3) == 6'"

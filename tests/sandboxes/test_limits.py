@@ -1,6 +1,7 @@
 """The contract for limits, on every backend. Each load is small and ends by itself."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,15 @@ def test_one_large_file(open_sandbox: Open, copy: Path) -> None:
     sandbox = open_sandbox(limits=Limits(disk_mb=4))
     assert sandbox.run("head -c 20000000 /dev/zero > big", 60).limit == "disk"
     assert (copy / "big").stat().st_size <= 4 << 20
+
+
+def test_what_reaches_the_copy_before_the_first_command_is_not_counted(open_sandbox: Open, copy: Path) -> None:
+    sandbox = open_sandbox(limits=Limits(disk_mb=4))
+    if sandbox.report().backend != "bwrap":
+        pytest.skip("only bubblewrap is launched before the copy is whole")
+    (copy / "late").write_bytes(bytes(20 << 20))
+    time.sleep(0.02)  # past the clock's tick
+    assert sh(sandbox, "echo hi") == "hi"
 
 
 @pytest.mark.parametrize("folder", [".", "$TMPDIR", "$HOME"])

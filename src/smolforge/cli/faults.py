@@ -14,8 +14,6 @@ from smolforge.cli.terminal import err
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
-
 _ADVICE = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space, then retry."),
     **dict.fromkeys((errno.EROFS, errno.EACCES), "Check its permissions, then retry."),
@@ -42,7 +40,7 @@ class _Outlet(io.FileIO):
 
 
 def guarded(command: Callable[[], int]) -> int:
-    """Run a command, and give its exit status. That is never 0 if some of its standard output was lost."""
+    """Run a command, and give its exit status. That is never 0 if output was lost, unless its reader has left."""
     _fill_closed_streams()
     with redirect_stdout(_forgiving(1, sys.stdout)), redirect_stderr(_forgiving(2, sys.stderr)):
         return _status(command)
@@ -59,10 +57,9 @@ def _status(command: Callable[[], int]) -> int:
         status = 2
     if (failure := lost_output()) is None:
         return status
-    if failure.errno == errno.EIO and stat.S_ISCHR(os.fstat(1).st_mode):  # the user has closed the terminal
+    is_hung_up = failure.errno == errno.EIO and stat.S_ISCHR(os.fstat(1).st_mode)
+    if is_hung_up or failure.errno == errno.EPIPE:  # as with `| head`, where a message would be noise
         return status
-    if failure.errno == errno.EPIPE:  # as with `| head`, where a message would be noise
-        return status or CLOSED_PIPE
     complain(failure, f"Cannot write to standard output: {failure.strerror}. Send it elsewhere.")
     return status or 2
 

@@ -110,6 +110,7 @@ class Guest:
         self._watchdog = Watchdog(memory, count, disk, folders, wire.unpack(in_memory))
 
     def _run(self, ticket: bytes, text: bytes, timeout: bytes, keep: bytes) -> None:
+        self._watchdog.begin()
         self._command = Command(ticket, self._env["SHELL"], os.fsdecode(text), self._env, float(timeout), int(keep))
         self._poll.register(self._command.pipe, select.POLLIN)
         if not self._busy:

@@ -7,6 +7,7 @@ import time
 from . import processes
 
 _SLACK = 1 << 20
+_LAG = 0.01  # seconds, by which a file's times can be behind the clock
 
 
 class Growth:
@@ -15,10 +16,15 @@ class Growth:
     def __init__(self, folders: list[str], limit: int) -> None:
         self._folders = folders
         self._limit = limit
-        self._since = time.time()
-        self._free = self._free_space()
+        self._since = 0.0
+        self._free: dict[int, int] = {}
         self._written = 0
         self._fallen = 0
+
+    def begin(self) -> None:
+        """Count from the first command, as the copy may still be written after the launch."""
+        if not self._since:
+            self._since, self._free = time.time() - _LAG, self._free_space()
 
     def exceeded(self) -> bool:
         """True only while it grows, so that a command that cleans up can still run."""
@@ -80,6 +86,9 @@ class Watchdog:
         if roughly > self._memory and sum(process.own_memory() for process in running) > self._memory:
             return "memory"
         return "disk" if self.disk_filled() else ""
+
+    def begin(self) -> None:
+        self._growth.begin()
 
     def settle(self) -> None:
         self.disk_filled()
