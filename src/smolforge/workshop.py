@@ -65,7 +65,7 @@ class Workshop:
         if settings.sandbox not in ("auto", "bwrap") or settings.hide or not shutil.which("bwrap"):
             workspace.finish_copy()
         self._shell = self._open_shell(self.environment)  # at once: launching is the backend's probe
-        self._shell_environment = self.environment
+        self._shell_environment, self._is_open = self.environment, True
         self._report = self._shell.report()
         if self._report.backend != "bwrap" and not workspace.is_copied:  # it is installed, but could not launch
             workspace.finish_copy()
@@ -94,6 +94,8 @@ class Workshop:
         self.workspace.finish_copy()
         if self._wanted:
             self.equip(*self._wanted)
+        if not self._is_open:  # an interrupt came while it was being replaced
+            self.reopen()
         return self._shell
 
     @property
@@ -134,20 +136,19 @@ class Workshop:
         if self.layers:
             self.layers.pin(stack)
         try:
-            self.environment = self.environments.prepare(stack, self.workspace.files(self.sendable(tree)))
+            wanted = self.environment = self.environments.prepare(stack, self.workspace.files(self.sendable(tree)))
         except InstallError as error:  # the model may be here to fix just that
             self._emit(Notice(str(error)))
-            if self._image(stack) != self._shell_image:
-                self.reopen()
-            return
-        if (self.environment, self._image(stack)) != (self._shell_environment, self._shell_image):
-            self._shell_environment = self.environment
+            wanted = self._shell_environment
+        if (wanted, self._image(stack)) != (self._shell_environment, self._shell_image):
+            self._is_open, self._shell_environment = False, wanted
             self.reopen()
 
     def reopen(self) -> None:
+        self._is_open = False
         self._shell.close()
         self._shell = self._open_shell(self._shell_environment)
-        self._report = self._shell.report()
+        self._report, self._is_open = self._shell.report(), True
 
     def make_way(self) -> None:
         """Free the ports and temporary names that the model's processes hold, where another sandbox would meet them."""
