@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from smolforge.events import RunStarted, every
 from smolforge.store import Store
+from smolforge.workspace.stamps import SETTLED_NS
 
 SMOLFORGE = str(Path(sys.executable).with_name("smolforge"))
 REQUEST = "the invoice total is wrong when a coupon expires; fix the rounding"
@@ -178,6 +179,7 @@ def projects(scratch: Path, sizes: Sequence[int]) -> Iterator[Row]:
             if kind == "git":
                 commit(root)
             os.sync()  # the generator's writes are not the command's
+            time.sleep(SETTLED_NS / 1e9)  # or the second run too would have to read what was just generated
             name, home = f"{count:,} files, {kind}", scratch / f"home-{count}-{kind}"
             runs = []
             for number in range(1 + REPEATS):

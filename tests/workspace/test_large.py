@@ -158,6 +158,18 @@ def test_a_later_run_shares_only_unchanged_packs_and_outlives_the_earlier(root, 
         assert contents(folder) == contents(root)
 
 
+def test_files_that_were_just_written_do_not_keep_the_others_from_being_shared(root, create, monkeypatch):
+    monkeypatch.setattr(stamps, "SETTLED_NS", 0)
+    monkeypatch.setattr(first, "SHARED_FROM", 1000)
+    write(root, {f"{folder}/old": folder * 1000 for folder in "abcd"})
+    let_the_clock_tick(root.parent)
+    write(root, {f"{folder}/new": folder.upper() * 1000 for folder in "abcd"})
+    with monkeypatch.context() as patch:
+        patch.setattr(stamps, "now", lambda: (root / "a/new").stat().st_ctime_ns)
+        earlier = create(root).copy.parent
+    assert shared(create(root, earlier=lambda: earlier), earlier) == 2
+
+
 @pytest.mark.parametrize("damage", ["packs.marshal", "snapshots/**/*.pack", "snapshots/**/*.idx", "no links"])
 def test_what_cannot_be_shared_is_stored_anew(root, create, earlier, monkeypatch, damage):
     def refuse(*_):

@@ -33,6 +33,7 @@ def store(
             if status.st_size > STREAMED and (entry := take(source, scan, path, writer, None)):
                 listing[path] = entry
     wanted = [path for path, status in scan.files.items() if status.st_size <= STREAMED and path not in known]
+    wanted.sort(key=lambda path: path not in stamps)  # just-written files together, as their packs cannot be shared
     saving: list[tuple[Chore[str], list[_Row]]] = []
     for pack, rows in _packed(source, scan, wanted, stamps):
         if saving:
