@@ -86,8 +86,8 @@ class Referee(Struct, frozen=True):
                 break
         return None
 
-    def snapshot(self) -> None:
-        tree = self.workshop.workspace.snapshot()
+    def snapshot(self, *, quick: bool = False) -> None:
+        tree = self.workshop.workspace.snapshot(quick=quick)
         if tree != tree_of(self.log.events):
             self.log.emit(Snapshot(tree))
 

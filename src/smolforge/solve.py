@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, assert_never
 
 import msgspec
@@ -194,7 +194,8 @@ class Solver:
             # The clock starts here, so that a download is not charged to the run.
             settings, tools = self._view.settings, self._toolbox[0]
             budget = self.budget or Budget(self.log, settings, time.monotonic() + settings.max_seconds)
-            self._loop = Loop(self.log, self.model, tools, self.referee.snapshot, budget, self.services.inbox)
+            snapshot = partial(self.referee.snapshot, quick=True)  # each stage ends with a full one
+            self._loop = Loop(self.log, self.model, tools, snapshot, budget, self.services.inbox)
         return self._loop
 
     def _attempt(self, team: "Team") -> Finish:

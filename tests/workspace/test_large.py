@@ -4,20 +4,23 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from contextlib import closing, suppress
 
 import pytest
+from model_server import call
+from projects import solve
 from workspace.folders import changed, contents, git, repository, write
 
-from smolforge.workspace import Workspace, first, stamps
+from smolforge.workspace import Workspace, copies, first, stamps, watch
 from smolforge.workspace.git import Git
-from smolforge.workspace.scan import Scanner
+from smolforge.workspace.scan import Look, Scanner
 
 NAMES = ("a", "b", "a.b", "a-", "x.log", ".gitignore", "pyvenv.cfg", "target", "Cargo.toml", "é", "\udcff")
 RULES = ("*.log", "b", "!x.log", "a/", ".gitignore", "")
 
 
-def disturb(folder, chance):
+def disturb(folder, chance, *, links=True):
     def some_path():
         return folder.joinpath(*chance.choices(NAMES[:3], k=chance.randrange(3)), chance.choice(NAMES))
 
@@ -38,7 +41,7 @@ def disturb(folder, chance):
         lambda: path.rename(some_path()),
         lambda: path.chmod(path.stat().st_mode ^ 0o100) if path.is_file() else None,
         lambda: path.symlink_to("nowhere"),
-        lambda: os.link(path, some_path()),
+        lambda: os.link(path, some_path()) if links else None,
     )
     with suppress(OSError):
         chance.choice(actions)()
@@ -66,6 +69,68 @@ def test_a_snapshot_equals_one_made_from_scratch(root, create, tmp_path, seed):
         with closing(Workspace.open(workspace.copy.parent)) as fresh:
             assert fresh.snapshot() == trees[-1]
     assert len(set(trees)) > 5
+
+
+@pytest.fixture
+def watched(root, create, monkeypatch, tmp_path):
+    monkeypatch.setattr(copies, "WATCHED_FROM", 0)
+    workspace = create(write(root, {"a/a/a": "1", "a/b/x.log": "2", "b/a.b": "3"}))
+    let_the_clock_tick(tmp_path)
+    workspace.snapshot()
+    assert workspace.snapshot(quick=True) == workspace.base
+    return workspace
+
+
+def from_scratch(workspace):
+    with closing(Workspace.open(workspace.copy.parent)) as fresh:
+        return fresh.snapshot()
+
+
+@pytest.mark.parametrize(("seed", "most"), [(0, 800), (1, 800), (2, 800), (3, 16), (4, 0)])
+def test_a_quick_snapshot_equals_one_made_from_scratch(watched, tmp_path, monkeypatch, seed, most):
+    monkeypatch.setattr(watch, "_LIMIT", write(tmp_path, {"limit": str(most)}) / "limit")
+    chance, trees = random.Random(seed), set()
+    watched.restore(watched.base)
+    for _ in range(60):
+        for _ in range(chance.randrange(4)):
+            disturb(watched.copy, chance, links=False)
+        let_the_clock_tick(tmp_path)
+        trees.add(tree := watched.snapshot(quick=chance.random() < 0.9))
+        assert tree == from_scratch(watched)
+    assert len(trees) > 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify")
+def test_a_quick_snapshot_checks_only_folders_in_which_something_happened(watched, monkeypatch):
+    checked, holds = [], Look.holds
+    monkeypatch.setattr(Look, "holds", lambda look, folder: checked.append(look.visit[0]) or holds(look, folder))
+    write(watched.copy, {"a/a/a": "x"})
+    assert (changed(watched, watched.base, watched.snapshot(quick=True)), checked) == ({"a/a/a": "modified"}, ["a/a"])
+
+
+@pytest.mark.parametrize("how", ["moved", "deleted while open", "flooded"])
+def test_a_folder_that_is_replaced_is_watched_anew(watched, tmp_path, how):
+    held = os.open(watched.copy / "a/a", os.O_RDONLY)
+    if how == "flooded":
+        for number in range(20_000):
+            os.utime(watched.copy / ("a/a/a", "b/a.b")[number % 2])
+    if how == "deleted while open":
+        shutil.rmtree(watched.copy / "a")
+    else:
+        (watched.copy / "a").rename(tmp_path / "away")
+    for text in "456":
+        write(watched.copy, {"a/a/a": text})
+        let_the_clock_tick(tmp_path)
+        assert watched.files(watched.snapshot(quick=True)).read("a/a/a") == text.encode()
+    os.close(held)
+
+
+def test_the_verdict_is_on_what_a_quick_snapshot_has_missed(cart, monkeypatch):
+    monkeypatch.setattr(copies, "WATCHED_FROM", 0)
+    write(cart, {"data/a.txt": "old\n"})
+    commands = ("mkdir x; ln data/a.txt x/link", "sleep 0.1; true", "echo", "echo new > x/link")
+    result, _ = solve(cart, [*(call("sh", command=command) for command in commands), "Done."], no_check=True)
+    assert "-old\n+new" in result.diff
 
 
 def test_only_changed_folders_are_listed_and_no_change_needs_no_git(root, create, tmp_path, monkeypatch):

@@ -189,12 +189,12 @@ class Workspace:
                     self._working.restore(self.base)
                 shutil.rmtree(self._state / UNFINISHED)
 
-    def snapshot(self) -> str:
-        """The copy as it is now."""
+    def snapshot(self, *, quick: bool = False) -> str:
+        """The copy as it is now. In a large one, a `quick` look can miss a rare kind of write: never judge by it."""
         if not self.is_copied:  # whatever could change it waits for it first
             return self.base
         with self._lock, _explained("record the project's files"):
-            return self._working.snapshot()
+            return self._working.glance() if quick and not self._narrow else self._working.snapshot()
 
     def restore(self, tree: str) -> None:
         """Make the copy equal a snapshot, in place. Ignored files stay."""

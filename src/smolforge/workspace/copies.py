@@ -1,10 +1,10 @@
 """Moves files between folders and snapshots."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from smolforge.seams import SmolforgeError
 from smolforge.workspace import history
@@ -15,6 +15,10 @@ from smolforge.workspace.scan import MEGABYTE, Look, Scan, Scanner, Stamp, TooLa
 from smolforge.workspace.snapshots import FILE, LINK, Entry, Listing, Snapshots, Writer, blob_id, difference
 from smolforge.workspace.stamps import last_seen
 
+if TYPE_CHECKING:
+    from smolforge.workspace.watch import Watch
+
+WATCHED_FROM = 1000  # files; fewer are checked sooner than a watch could be set up
 STREAMED = 8 * MEGABYTE  # a larger file is never held in memory whole
 _ROUNDS = 10  # of a restore: each .gitignore that it puts back may bring more files to light
 
@@ -72,6 +76,7 @@ class WorkingCopy:
         self._looked_at = 0
         self._pinned: list[str] = []
         self._scanner: Scanner | None = None
+        self._watch: Watch | None = None
 
     def fill(self) -> None:
         """Write the base into a copy that has none of it yet."""
@@ -88,12 +93,29 @@ class WorkingCopy:
         self._remember(scan, now, is_whole=scan.files.keys() == self._snapshots.listing(self._tree).keys())
 
     def snapshot(self) -> str:
+        return self._snapshot()
+
+    def glance(self) -> str:
+        """A snapshot that may lack what a `Watch` misses, until the next real one."""
+        if len(self._snapshots.listing(self._tree)) < WATCHED_FROM or not self.path.is_dir():
+            return self._snapshot()
+        from smolforge.workspace.watch import Watch
+
+        watch, self._watch = self._watch or Watch(), None  # one that is cut off may have lost events
+        with Folder(self.path, READ) as folder:
+            quiet = watch.quiet(folder, self._looks)
+        tree = self._snapshot(quiet)
+        watch.looked()
+        self._watch = watch
+        return tree
+
+    def _snapshot(self, quiet: Collection[str] = ()) -> str:
         if not self.path.is_dir():
             raise SmolforgeError(f"The run's copy of the project, {self.path}, is gone. Resume the run to remake it.")
         now = self._now()
         last = self._snapshots.listing(self._tree)
         with Folder(self.path, READ) as folder, Writer(self._snapshots) as writer:
-            scan = self._scan(folder)
+            scan = self._scan(folder, quiet)
             edits: dict[str, Entry | None] = dict.fromkeys(self._vanished(scan, last))
             for path, status in scan.files.items():
                 known = last.get(path)
@@ -112,6 +134,7 @@ class WorkingCopy:
     def restore(self, tree: str) -> None:
         wanted = self._wanted(tree)
         self.path.mkdir(parents=True, exist_ok=True)
+        self._watch = None
         self._pinned, self._scanner = [], None  # the user's folder may have gained files
         for attempt in range(_ROUNDS):
             with Folder(self.path, WRITE) as folder:
@@ -181,13 +204,13 @@ class WorkingCopy:
         scanner.track(self._pinned)
         return scanner
 
-    def _scan(self, folder: Folder) -> Scan:
+    def _scan(self, folder: Folder, quiet: Collection[str] = ()) -> Scan:
         if self._scanner is None:  # other files may count now
             self._scanner, self._looks = self._make_scanner(2 * self._layout.max_mb), {}
         # What changed in the tick in which it was read could change again and look the same.
         known = {here: look for here, look in self._looks.items() if look.newest < self._looked_at}
         try:
-            return self._scanner.scan(folder, known=known)
+            return self._scanner.scan(folder, known=known, quiet=quiet)
         except TooLargeError as error:
             raise SmolforgeError(
                 f"The project has grown too large to record: {error}. Delete what is not needed or add it to "

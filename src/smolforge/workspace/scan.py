@@ -81,17 +81,19 @@ class Scanner:
         folder: Folder,
         tracked_in: Callable[[str], Iterable[str]] | None = None,
         known: Mapping[str, Look] | None = None,
+        quiet: Collection[str] = (),
     ) -> Scan:
         """`tracked_in` lists the files that a nested repository tracks.
 
         A folder that is still as a `known` look has it is not listed, and adds only to `looks` and `size`.
+        One that is `quiet` is taken to be so.
         """
         found, unlisted = Scan(), 0
         pending: list[_Visit] = [("", self._outer, False)]
         while pending:
             visit = pending.pop()
             look = known.get(visit[0]) if known else None
-            if look and look.visit == visit and look.holds(folder):
+            if look and look.visit == visit and (visit[0] in quiet or look.holds(folder)):
                 unlisted += 1 + len(look.stamps)
             elif not (look := self._list(folder, visit, found, tracked_in)):
                 continue
