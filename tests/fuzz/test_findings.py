@@ -68,6 +68,11 @@ def test_output_that_runs_into_a_line_of_cargo_hides_no_failure():
     assert READERS["cargo"](log.replace("    a::b\n", "")).unfinished is not None
 
 
+def test_two_lines_of_cargo_that_run_together_make_no_pass():
+    log = written("cargo", [("a", "passed"), ("b", "failed")]).replace("a::a ... ok\n", "a::a .")
+    assert statuses(READERS["cargo"](log)) == [("b", "failed")]
+
+
 def test_a_go_test_that_fails_once_in_several_runs_has_failed():
     assert statuses(READERS["go"](written("go", [("a", "failed"), ("a", "passed")]))) == [("a", "failed")]
 
@@ -139,6 +144,12 @@ def test_many_blocks():
 @pytest.mark.parametrize("line", ["~" * 300_000, "```" + " " * 300_000], ids=["tildes", "spaces"])
 def test_a_long_line_that_is_nearly_a_fence(line):
     assert blocks(line + "a`") == []
+
+
+def test_a_file_of_very_many_functions():
+    code = "def f():\n" * 50_000
+    (written_file,) = read(f"```python\n{code}```", Slot("file", "a.py", "def f():\n")).calls
+    assert json.loads(written_file.arguments)["content"] == code
 
 
 def test_many_broken_files():

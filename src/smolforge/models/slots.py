@@ -85,12 +85,13 @@ def _file_end(lines: list[str], slot: Slot) -> int:
         return len(lines)
     given = slot.old.partition("\n```\n\n")[0]
     missing = set(re.findall(r"(?m)^(?:def|class) (\w+)", given))
+    known = {*re.findall(r"\w+", slot.old), *map(str.strip, slot.old.split("\n"))}  # names, and whole lines
     for index, line in enumerate(lines):
         if found := re.match(r"(?:def|class) (\w+)|print\(|assert |if __name__|# (?:Test|Example)", line):
-            is_known = re.search(rf"(?<!\w){re.escape(found[1] or line)}(?!\w)", "\n".join([slot.old, *lines[:index]]))
-            if not (missing or is_known):
+            if not (missing or (found[1] or line.strip()) in known):
                 return index
             missing.discard(found[1])
+        known.update(re.findall(r"\w+", line), [line.strip()])
     return len(lines)
 
 

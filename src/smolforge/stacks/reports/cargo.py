@@ -100,6 +100,9 @@ def _read_target(report: Report, crate: _Crates, source: str, block: str) -> Non
         name.strip() for names in re.findall(r"^failures:\n((?:    .+\n)+)", block, re.M) for name in names.split("\n")
     }
     outputs = dict(re.findall(r"(?ms)^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$|\Z)", block))
+    for name in listed.keys() - failed:
+        if listed[name] == "FAILED" and name.rpartition("test ")[2] in failed:  # two lines have run together
+            del listed[name]
     ignored = {name for name, rest in listed.items() if rest.startswith("ignored")}
     passed = listed.keys() - failed - ignored
     names = set(listed)
