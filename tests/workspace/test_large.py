@@ -125,6 +125,22 @@ def test_a_folder_that_is_replaced_is_watched_anew(watched, tmp_path, how):
     os.close(held)
 
 
+def test_a_python_without_ctypes_checks_every_folder(watched, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctypes", None)
+    watched.restore(watched.base)
+    for text in "45":
+        write(watched.copy, {"a/a/a": text})
+        assert watched.files(watched.snapshot(quick=True)).read("a/a/a") == text.encode()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify")
+def test_closing_gives_the_watches_back(watched):
+    link = f"/proc/self/fd/{watched._working._watch._descriptor}"
+    assert "inotify" in os.readlink(link)
+    watched.close()
+    assert not os.path.lexists(link)
+
+
 def test_the_verdict_is_on_what_a_quick_snapshot_has_missed(cart, monkeypatch):
     monkeypatch.setattr(copies, "WATCHED_FROM", 0)
     write(cart, {"data/a.txt": "old\n"})

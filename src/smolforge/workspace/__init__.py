@@ -355,6 +355,7 @@ class Workspace:
         """Free the copy, and any checkout or fork that a killed run left. `restore` brings the copy back."""
         with self._lock:
             self._stop_filling()
+            self._working.unwatch()
             delete(self.copy)
             if self.copy.parent == self._state:  # a fork leaves the others' alone
                 delete(self._checkouts)
@@ -362,6 +363,7 @@ class Workspace:
 
     def close(self) -> None:
         self._stop_filling()
+        self._working.unwatch()
         self._snapshots.close()
 
     def _stop_filling(self) -> None:

@@ -109,6 +109,9 @@ class WorkingCopy:
         self._watch = watch
         return tree
 
+    def unwatch(self) -> None:
+        self._watch = None
+
     def _snapshot(self, quiet: Collection[str] = ()) -> str:
         if not self.path.is_dir():
             raise SmolforgeError(f"The run's copy of the project, {self.path}, is gone. Resume the run to remake it.")
@@ -134,7 +137,7 @@ class WorkingCopy:
     def restore(self, tree: str) -> None:
         wanted = self._wanted(tree)
         self.path.mkdir(parents=True, exist_ok=True)
-        self._watch = None
+        self.unwatch()
         self._pinned, self._scanner = [], None  # the user's folder may have gained files
         for attempt in range(_ROUNDS):
             with Folder(self.path, WRITE) as folder:

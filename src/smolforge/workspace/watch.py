@@ -1,6 +1,5 @@
 """Has Linux say in which folders something has happened, so that a look at a large copy can pass over the rest."""
 
-import ctypes
 import os
 import struct
 import weakref
@@ -25,9 +24,11 @@ class Watch:
     def __init__(self) -> None:
         self._folders: dict[int, str] = {}  # by the number of their watch
         self._quiet: set[str] = set()
-        self._libc, self._most = ctypes.CDLL(None), 0
-        with suppress(OSError, ValueError, AttributeError):
-            most = int(_LIMIT.read_text()) // _SHARE
+        self._most = 0
+        with suppress(OSError, ValueError, AttributeError, ImportError):
+            import ctypes
+
+            self._libc, most = ctypes.CDLL(None), int(_LIMIT.read_text()) // _SHARE
             self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
             if self._descriptor >= 0:
                 weakref.finalize(self, os.close, self._descriptor)

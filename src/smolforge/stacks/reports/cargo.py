@@ -101,8 +101,8 @@ def _read_target(report: Report, crate: _Crates, source: str, block: str) -> Non
     }
     outputs = dict(re.findall(r"(?ms)^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$|\Z)", block))
     for name in listed.keys() - failed:
-        if listed[name] == "FAILED" and name.rpartition("test ")[2] in failed:  # two lines have run together
-            del listed[name]
+        if listed[name] == "FAILED" and (real := name.rpartition("test ")[2]) in failed:  # two lines ran together
+            listed[real] = listed.pop(name)
     ignored = {name for name, rest in listed.items() if rest.startswith("ignored")}
     passed = listed.keys() - failed - ignored
     names = set(listed)
