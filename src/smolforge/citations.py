@@ -7,7 +7,7 @@ from itertools import islice
 
 from smolforge.events import Record
 from smolforge.seams import Files
-from smolforge.text import decode, without_root
+from smolforge.text import decode, plural, without_root
 
 MAX_CITATIONS = 500
 MAX_PATH = 300  # characters, here and below
@@ -60,7 +60,7 @@ class Checker:
         elif not 1 <= first <= last:
             problem = "those are not line numbers in order"
         elif last > len(lines):
-            problem = f"the file has {len(lines):,} line{'s' * (len(lines) != 1)}"
+            problem = f"the file has {plural(len(lines), 'line')}"
         else:
             return Citation(path, first, last, True, lines[first - 1].strip()[:MAX_TEXT])
         return Citation(path, first, last, False, problem=problem)

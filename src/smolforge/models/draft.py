@@ -24,6 +24,11 @@ def counts(read: int, cached: int, written: int, cache_writes: int = 0) -> Count
     return Counts(1, read, cached, written, cache_writes=min(cache_writes, read - cached))
 
 
+def ollama_counts(event: Json) -> Counts:
+    """From the last event of any of Ollama's streams."""
+    return counts(*(wire.number(event, f"{name}_count") for name in ("prompt_eval", "prompt_eval_cached", "eval")))
+
+
 class BaseDraft(ABC):
     """A reply as far as it has come. Its text begins with `prefill`, whose end, `echo`, the stream repeats."""
 

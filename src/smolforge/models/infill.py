@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from smolforge.events import Reply, Usage
 from smolforge.models import wire
-from smolforge.models.draft import counts
+from smolforge.models.draft import counts, ollama_counts
 from smolforge.models.transport import Endpoint
 from smolforge.models.wire import Json, number
 from smolforge.seams import ProviderError
@@ -116,6 +116,6 @@ def _read(endpoint: Endpoint, route: str, request: Json, order: Order) -> Reply:
 
 def _usage(event: Json) -> Usage | None:
     if event.get("done"):
-        return counts(*(number(event, f"{name}_count") for name in ("prompt_eval", "prompt_eval_cached", "eval")))
+        return ollama_counts(event)
     cached, read, written = (number(event, "timings", name) for name in ("cache_n", "prompt_n", "predicted_n"))
     return counts(cached + read, cached, written) if "timings" in event else None

@@ -7,7 +7,7 @@ from smolforge.events import Notice, Reply, Usage
 from smolforge.models import wire
 from smolforge.models.base import Adapter
 from smolforge.models.chat import function_tool
-from smolforge.models.draft import BaseDraft, counts, distinct_calls
+from smolforge.models.draft import BaseDraft, distinct_calls, ollama_counts
 from smolforge.models.failures import RejectedError, retrying
 from smolforge.models.transport import Endpoint
 from smolforge.models.wire import Json, number
@@ -30,7 +30,7 @@ class OllamaDraft(BaseDraft):
             self.error = data
         if event.get("done"):
             self.over, self.finish = True, "length" if event.get("done_reason") == "length" else "stop"
-            self.counts = counts(*(number(event, f"{n}_count") for n in ("prompt_eval", "prompt_eval_cached", "eval")))
+            self.counts = ollama_counts(event)
         thought, calls = (
             wire.find(event, "message", "thinking"),
             wire.objects(wire.find(event, "message", "tool_calls")),
